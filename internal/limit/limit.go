@@ -13,6 +13,7 @@ const (
 	Headers     = 64 << 10 // all headers of one event
 	Batch       = 16 << 20 // one append or write request
 	TurnEffects = 64 << 20 // all that one turn writes, sends and publishes
+	AppFile     = 1 << 20  // an app.yaml
 )
 
 // Check returns an error that names what is too large, or nil.

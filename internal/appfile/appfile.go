@@ -1,0 +1,103 @@
+// Package appfile reads app.yaml into an app.App, and reports each mistake with its file, line and remedy.
+//
+// Each section of the file has a Go file of its own. A section knows a key by asking its mapping for
+// it; whatever nobody asks for is reported as unknown. Checks that look across sections go in loader.later.
+package appfile
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/fault"
+	"github.com/grainmill/grainmill/internal/limit"
+)
+
+// Load reads and checks an app file, or the app.yaml in a directory.
+func Load(path string) (*app.App, error) {
+	file, source, err := Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(file, source)
+}
+
+// Read is the first half of Load: it returns the file that path stands for, and the source for Parse.
+func Read(path string) (file string, source []byte, err error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path = filepath.Join(path, "app.yaml")
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return "", nil, fault.Invalid.Errorf("%w; give an app.yaml, or a directory that holds one", err)
+	}
+	defer f.Close()
+	// One byte past the limit is enough for Parse to refuse the file.
+	source, err = io.ReadAll(io.LimitReader(f, limit.AppFile+1))
+	return path, source, err
+}
+
+// Parse checks the source of an app file, and opens no other. The error is of class fault.Invalid, and
+// has a line "name:line: cause; remedy" for each mistake.
+func Parse(name string, source []byte) (*app.App, error) {
+	l := &loader{app: &app.App{}, topics: map[string]*app.Topic{}}
+	if root := l.document(source); root != nil {
+		l.readApp(l.node(root, "the file", root.Line))
+	}
+	for _, check := range l.checks {
+		check()
+	}
+	if err := l.problems.err(name); err != nil {
+		return nil, err
+	}
+	return l.app, nil
+}
+
+// loader builds one app. After a mistake it goes on with a zero value, to find the other mistakes too.
+type loader struct {
+	app      *app.App
+	topics   map[string]*app.Topic
+	problems problems
+	checks   []func()
+}
+
+// later runs check once every section has been read.
+func (l *loader) later(check func()) { l.checks = append(l.checks, check) }
+
+func (l *loader) readApp(n node) {
+	m := n.mapping("an app")
+	defer m.done()
+	l.app.Name = m.require("app_name").name()
+	l.app.PackageID = m.get("package_id").text()
+	l.readPlugins(m.get("plugins"))
+	l.readTopics(m.get("topics"))
+	l.readTables(m.get("tables"))
+
+	m.refuse("jars", "handlers are written in Go; write `plugins: [./plugin]`, naming a Go main package or a binary")
+	m.entries = slices.DeleteFunc(m.entries, func(e node) bool {
+		return strings.HasPrefix(e.key, "x-") && e.yaml.Anchor != "" // there only to be referred to
+	})
+}
+
+func (l *loader) readPlugins(n node) {
+	paths := []node{n}
+	if !n.isScalar() {
+		paths = n.list()
+	}
+	seen := names{}
+	for _, item := range paths {
+		switch path := item.text(); {
+		case path == "":
+		case strings.HasSuffix(path, ".jar"):
+			item.fail("%q is a Java archive; name a Go main package or a binary, such as ./plugin", path)
+		case strings.Contains(path, "${"):
+			item.fail("${NAME} is not resolved in a plugin's path; write the path, relative to this file")
+		default:
+			seen.declare(item, "plugin", filepath.Clean(path))
+			l.app.Plugins = append(l.app.Plugins, app.Plugin{Path: path})
+		}
+	}
+}
