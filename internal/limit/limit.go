@@ -16,6 +16,9 @@ const (
 	AppFile     = 1 << 20  // an app.yaml
 )
 
+// Depth is how many levels of arrays and objects a JSON value may have.
+const Depth = 1000
+
 // Check returns an error that names what is too large, or nil.
 func Check(what string, size, most int) error {
 	if size <= most {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/segmentio/encoding/json"
 	"github.com/tidwall/gjson"
+
+	"github.com/grainmill/grainmill/internal/limit"
 )
 
 // Marshal encodes x as JSON. A string, a number or null becomes the value of that kind.
@@ -35,6 +37,9 @@ func checkJSON(text string) error {
 	if !utf8.ValidString(text) {
 		return errors.New("invalid JSON: it is not UTF-8")
 	}
+	if len(text) > limit.Depth && tooDeep(text) { // gjson recurses, and a stack overflow ends the process
+		return fmt.Errorf("the JSON is nested deeper than the limit of %d levels", limit.Depth)
+	}
 	if gjson.Valid(text) {
 		return nil
 	}
@@ -43,6 +48,27 @@ func checkJSON(text string) error {
 		return fmt.Errorf("invalid JSON: %w", err)
 	}
 	return errors.New("invalid JSON")
+}
+
+func tooDeep(text string) bool {
+	if strings.Count(text, "[")+strings.Count(text, "{") <= limit.Depth {
+		return false
+	}
+	depth, quoted := 0, false
+	for i := 0; i < len(text) && depth <= limit.Depth; i++ {
+		switch c := text[i]; {
+		case c == '"':
+			quoted = !quoted
+		case c == '\\':
+			i++
+		case quoted:
+		case c == '[' || c == '{':
+			depth++
+		case c == ']' || c == '}':
+			depth--
+		}
+	}
+	return depth > limit.Depth
 }
 
 // FromValidJSON is ParseJSON for text that is known to be valid, with no space around it.
