@@ -1,0 +1,74 @@
+package shard
+
+import (
+	"sync"
+	"time"
+)
+
+// absentAfter is the silence after which the log is not kept for a follower.
+const absentAfter = 10 * time.Second
+
+// follower is what a leader has learnt from a member's replies.
+type follower struct {
+	match    uint64    // it has the log up to here
+	snapshot uint64    // it was last sent the state at this entry
+	heard    time.Time // its last reply
+	failing  bool      // the last heartbeat got no reply
+}
+
+// followers tracks the other members during one term. Raft keeps the like, but
+// to itself.
+type followers struct {
+	mu         sync.Mutex
+	term       uint64
+	byID       map[NodeID]follower
+	progressed signal
+}
+
+func (f *followers) reset(term uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.term, f.byID = term, map[NodeID]follower{}
+}
+
+// update ignores news from any term but the one being led.
+func (f *followers) update(id NodeID, term uint64, change func(*follower)) {
+	f.mu.Lock()
+	if term == f.term {
+		state := f.byID[id]
+		change(&state)
+		f.byID[id] = state
+	}
+	f.mu.Unlock()
+	f.progressed.fire()
+}
+
+func (f *followers) get(id NodeID) follower {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.byID[id]
+}
+
+// slowest returns the oldest entry that a follower who is present still needs.
+func (f *followers) slowest(members []Member) uint64 {
+	oldest := uint64(maxIndex)
+	for _, m := range members {
+		if state := f.get(m.ID); time.Since(state.heard) < absentAfter {
+			oldest = min(oldest, max(state.match, state.snapshot))
+		}
+	}
+	return oldest
+}
+
+// best returns the reachable voter with the most log, or "".
+func (f *followers) best(members []Member) (id NodeID) {
+	var most follower
+	for _, m := range members {
+		state := f.get(m.ID)
+		ahead := state.match > most.match || state.match == most.match && state.heard.After(most.heard)
+		if m.Voter && !state.failing && ahead {
+			id, most = m.ID, state
+		}
+	}
+	return id
+}

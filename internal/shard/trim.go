@@ -1,0 +1,52 @@
+package shard
+
+import "fmt"
+
+// catchUpTrims is how many times Config.TrimBytes a leader keeps at least for a
+// follower that is reachable but behind.
+const catchUpTrims = 16
+
+// trimWhenDue trims the log, off the commit path, for as long as n runs.
+func (s *Shard[R]) trimWhenDue(n *node) {
+	for {
+		select {
+		case <-n.ctx.Done():
+			return
+		case <-s.fsm.trimDue:
+			if err := s.trim(n); err != nil {
+				s.host.store.Stop(fmt.Errorf("shard %d: trim log: %w", s.id, err))
+			}
+		}
+	}
+}
+
+// trim flushes the state, which is all that a snapshot takes, and drops the
+// entries that neither a restart nor a follower needs. Raft is not told: it
+// sends a snapshot whenever it misses an entry.
+func (s *Shard[R]) trim(n *node) error {
+	applied := s.fsm.applied.Load()
+	if applied == 0 {
+		return nil
+	}
+	if err := s.db.Flush(); err != nil {
+		return err
+	}
+	return s.log.dropBefore(s.oldestNeeded(n, applied))
+}
+
+func (s *Shard[R]) oldestNeeded(n *node, applied uint64) uint64 {
+	members := n.members()
+	if len(members) <= 1 {
+		return applied
+	}
+	// Any replica may lead next, and should not owe the others a snapshot.
+	trimBytes := s.host.config.TrimBytes
+	keep := s.log.back(applied, trimBytes)
+	if slowest := n.followers.slowest(members); slowest < keep {
+		// A follower that loses its place during one snapshot would lose it
+		// during the next. Wait for it until the log costs more than the state.
+		limit := max(catchUpTrims*trimBytes, 2*int64(s.db.Metrics().DiskSpaceUsage()))
+		keep = max(slowest, s.log.back(applied, limit))
+	}
+	return keep
+}
