@@ -18,7 +18,7 @@ import (
 // and what had been acknowledged by then.
 type crasher struct {
 	mem  *vfs.MemFS
-	rng  *rand.Rand
+	loss vfs.CrashCloneCfg
 	left atomic.Int64 // writes until the cut
 
 	mu    sync.Mutex
@@ -29,8 +29,8 @@ type crasher struct {
 	promised map[string]uint64
 }
 
-func newCrasher(mem *vfs.MemFS, rng *rand.Rand, writes int, acked map[string]uint64) *crasher {
-	c := &crasher{mem: mem, rng: rng, acked: acked, cut: make(chan struct{})}
+func newCrasher(mem *vfs.MemFS, loss vfs.CrashCloneCfg, writes int, acked map[string]uint64) *crasher {
+	c := &crasher{mem: mem, loss: loss, acked: acked, cut: make(chan struct{})}
 	c.left.Store(int64(writes))
 	return c
 }
@@ -41,7 +41,7 @@ func (c *crasher) fs() vfs.FS {
 			c.mu.Lock()
 			c.promised = maps.Clone(c.acked)
 			c.mu.Unlock()
-			c.disk = c.mem.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50 * c.rng.IntN(2), RNG: c.rng})
+			c.disk = c.mem.CrashClone(c.loss)
 			close(c.cut)
 		}
 		return nil
@@ -96,11 +96,12 @@ func checkJournal(journal []string, acked map[string]uint64) error {
 }
 
 // crashRounds crashes one node again and again: as it starts, commits, flushes and trims.
-func crashRounds(t *testing.T, seed uint64, wrap func(vfs.FS) vfs.FS) (trimmed bool, err error) {
+func crashRounds(t *testing.T, seed uint64, unsyncedPercent int, wrap func(vfs.FS) vfs.FS) (trimmed bool, err error) {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	disk, acked := vfs.NewCrashableMem(), map[string]uint64{}
 	for round := range 8 {
-		c := newCrasher(disk, rng, 1+rng.IntN(500), maps.Clone(acked))
+		loss := vfs.CrashCloneCfg{UnsyncedDataPercent: unsyncedPercent, RNG: rng}
+		c := newCrasher(disk, loss, 1+rng.IntN(500), maps.Clone(acked))
 		h, s := openAlone(t, Config{FS: wrap(c.fs()), Dir: "data", TrimBytes: 16 << 10, MemTableBytes: 256 << 10})
 		if err := checkJournal(names(t, s.DB()), acked); err != nil {
 			return trimmed, err
@@ -115,8 +116,8 @@ func crashRounds(t *testing.T, seed uint64, wrap func(vfs.FS) vfs.FS) (trimmed b
 }
 
 func TestCrashLosesAndDoublesNothing(t *testing.T) {
-	for seed := range uint64(12) {
-		trimmed, err := crashRounds(t, seed, func(fs vfs.FS) vfs.FS { return fs })
+	for seed := range uint64(30) {
+		trimmed, err := crashRounds(t, seed, int(seed%3)*40, func(fs vfs.FS) vfs.FS { return fs })
 		if err != nil || !trimmed {
 			t.Fatalf("seed %d: trimmed %v, error %v", seed, trimmed, err)
 		}
@@ -141,7 +142,7 @@ func (fs unsyncedLog) Create(name string, category vfs.DiskWriteCategory) (vfs.F
 
 func TestCrashTestNoticesAMissingSync(t *testing.T) {
 	for seed := range uint64(12) {
-		if _, err := crashRounds(t, seed, func(fs vfs.FS) vfs.FS { return unsyncedLog{fs} }); err != nil {
+		if _, err := crashRounds(t, seed, 0, func(fs vfs.FS) vfs.FS { return unsyncedLog{fs} }); err != nil {
 			t.Log(err)
 			return
 		}
