@@ -7,6 +7,8 @@ package app
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/grainmill/grainmill/internal/schema"
 )
 
 // App is one version of an app.
@@ -16,8 +18,9 @@ type App struct {
 	Version uint64 `json:"version"`
 	Seed    uint64 `json:"seed"` // random, and part of every message id
 
-	PackageID string   `json:"package_id,omitempty"`
-	Plugins   []Plugin `json:"plugins,omitempty"`
+	Description string   `json:"description,omitempty"`
+	PackageID   string   `json:"package_id,omitempty"`
+	Plugins     []Plugin `json:"plugins,omitempty"`
 
 	Topics        []*Topic        `json:"topics,omitempty"`
 	Tables        []*Table        `json:"tables,omitempty"`
@@ -37,6 +40,11 @@ type Topic struct {
 	Name    string  `json:"name"`
 	KeyName string  `json:"key_name,omitempty"`
 	KeyType KeyType `json:"key_type"`
+
+	Schema      schema.Schema `json:"schema,omitempty"`
+	TimeField   string        `json:"time_field,omitempty"`
+	MaxLateness time.Duration `json:"max_lateness,omitempty"`
+	IdleTimeout time.Duration `json:"idle_timeout,omitempty"` // 0 if it was not given
 
 	RetentionAge   time.Duration `json:"retention_age,omitempty"`   // 0 keeps events of any age
 	RetentionBytes uint64        `json:"retention_bytes,omitempty"` // 0 keeps any amount
@@ -75,6 +83,8 @@ type Action struct {
 	ErrorTopic  string          `json:"error_topic,omitempty"`
 	Batch       bool            `json:"batch,omitempty"` // handles_multiple_actions
 	Internal    bool            `json:"internal,omitempty"`
+
+	Query *Query `json:"query,omitempty"` // with TypeWindow
 
 	// KeepsTime lists the topics to which this action publishes under its turn's time instead of the
 	// time of the commit. Their subscribers' timers wait for this action's progress.

@@ -2,8 +2,10 @@ package app
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/grainmill/grainmill/internal/limit"
+	"github.com/grainmill/grainmill/internal/schema"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/wire"
 )
@@ -17,5 +19,31 @@ func (t *Topic) Admit(e *wire.Event) (err error) {
 		limit.Check("the payload", value.Size(e.Payload)-1, limit.Value),
 		limit.Check("the set of headers", len(e.Headers), limit.Headers),
 		limit.Check("the idempotency key", len(e.ID), limit.ID),
+		t.checkSchema(e),
 	)
+}
+
+func (t *Topic) checkSchema(e *wire.Event) error {
+	if t.Schema == nil {
+		return nil
+	}
+	if err := t.Schema.Check(e.Payload); err != nil {
+		return err
+	}
+	// A query's row with a bad time is let in, to become a dead letter downstream. Refusing it here would
+	// block the window that made it, for good.
+	if t.TimeField != "" && !e.HasAt {
+		if _, err := schema.Time(t.timeCell(e.Payload)); err != nil {
+			return fmt.Errorf("field %q: %w", t.TimeField, err)
+		}
+	}
+	return nil
+}
+
+func (t *Topic) timeCell(payload value.Value) value.Value {
+	cell := value.Field(payload, t.TimeField)
+	if cell.Kind() == value.KindFloat { // a long written as 1.7e12
+		return value.Int(int64(cell.Float()))
+	}
+	return cell
 }

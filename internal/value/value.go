@@ -44,6 +44,9 @@ func Float(f float64) Value { return Value{kind: KindFloat, num: math.Float64bit
 // Bytes makes a value from a copy of b.
 func Bytes(b []byte) Value { return Value{kind: KindBytes, str: string(b)} }
 
+// SharedBytes makes a bytes value that shares s's memory.
+func SharedBytes(s string) Value { return Value{kind: KindBytes, str: s} }
+
 // Kind returns what v holds.
 func (v Value) Kind() Kind { return v.kind }
 
