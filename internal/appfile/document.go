@@ -3,6 +3,7 @@ package appfile
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"sort"
@@ -37,7 +38,7 @@ func (l *loader) document(source []byte) *yaml.Node {
 	switch {
 	case err != nil:
 		cause := yamlPrefix.ReplaceAllString(err.Error(), "")
-		l.problems.add(errorLine(text), "invalid YAML: %s; %s", cause, syntaxRemedy(cause))
+		l.problems.add(errorLine(text), "invalid YAML: %s; %s", cause, syntaxRemedy(cause, text))
 	case len(roots) == 0:
 		l.problems.add(1, "the file is empty; begin with `app_name: NAME`")
 	case len(roots) > 1:
@@ -85,7 +86,7 @@ func errorLine(text []byte) int {
 	}))
 }
 
-func syntaxRemedy(cause string) string {
+func syntaxRemedy(cause string, text []byte) string {
 	for _, hint := range [][2]string{
 		{"UTF-8", "save the file as UTF-8"},
 		{"control characters", "save the file as UTF-8 text"},
@@ -100,6 +101,9 @@ func syntaxRemedy(cause string) string {
 		if strings.Contains(cause, hint[0]) {
 			return hint[1]
 		}
+	}
+	if before, _, found := bytes.Cut(text, []byte("\u00a0")); found {
+		return fmt.Sprintf("replace the no-break space on line %d with a plain one", 1+bytes.Count(before, []byte("\n")))
 	}
 	return "line it up with its neighbours, put a space after each key's colon, and quote a value that holds a colon"
 }

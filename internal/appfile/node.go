@@ -25,7 +25,7 @@ func (l *loader) node(y *yaml.Node, key string, line int) node {
 
 // exists is false for a key that is missing or has no value.
 func (n node) exists() bool {
-	return n.yaml != nil && !(n.yaml.Kind == yaml.ScalarNode && n.yaml.ShortTag() == "!!null")
+	return n.yaml != nil && (n.yaml.Kind != yaml.ScalarNode || n.yaml.ShortTag() != "!!null")
 }
 func (n node) isScalar() bool  { return n.exists() && n.yaml.Kind == yaml.ScalarNode }
 func (n node) isMapping() bool { return n.exists() && n.yaml.Kind == yaml.MappingNode }

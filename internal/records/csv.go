@@ -1,6 +1,7 @@
 package records
 
 import (
+	"bytes"
 	"io"
 	"maps"
 	"slices"
@@ -29,12 +30,18 @@ type csvReader struct {
 }
 
 func newCSVReader(in *input, options Options) (*csvReader, error) {
+	if end := in.lineEnd(0); bytes.HasPrefix(bytes.TrimLeft(in.buf[:end], " \t["), []byte(`{"`)) {
+		return nil, errorAt(in.line, "this is JSON, but the file is read as CSV; give the format as json or jsonl")
+	}
 	h, err := in.findHeader(options.Required)
 	if err != nil {
 		return nil, err
 	}
 	if len(h.names) == 0 {
 		return nil, io.EOF
+	}
+	if h.end < maxAhead {
+		in.forgiveTooFar() // under a wrong separator, a quote may have seemed never to close
 	}
 	in.advance(h.start)
 	if err := h.check(in, options); err != nil {

@@ -31,39 +31,55 @@ type header struct {
 // Where fields are required, the header is a row that has them, whatever stands above it. Otherwise it
 // has two names or more, and only what is plainly a title may stand above it.
 func (in *input) findHeader(required []string) (header, error) {
-	candidates := separators
-	end := in.lineEnd(0)
-	if match := sepLine.FindSubmatch(in.buf[:end]); match != nil {
-		candidates = string(match[1])
-		in.advance(end)
-		in.skipBlankLines()
-	}
+	candidates, named := in.readSepLine(), len(required) > 0
 	var likeliest header
-	apart := true // the line is the first or second, or follows a blank one
+	fallback := candidates[0]
+	onlyTitles := true // no line but the first had several cells
+	underTitle := true // and this one is the first or second, or follows a blank line or a # comment
 	for n, start := 0, 0; n <= maxTitles && in.has(start); n++ {
-		readings := in.readings(start, candidates, required)
-		switch {
-		case len(readings) == 0 || len(required) == 0 && !apart:
-		case !readings[0].fits:
-			if likeliest.names == nil && (n == 0 || len(required) > 0) {
-				likeliest = readings[0]
+		if readings := in.readings(start, candidates, required); len(readings) > 0 {
+			best := readings[0]
+			sameTable := slices.ContainsFunc(readings, func(h header) bool { return h.separator == likeliest.separator })
+			switch {
+			case sameTable && (!named || len(best.names) <= len(likeliest.names)):
+				return likeliest, nil // a table whose first row is wrong must not lose its header
+			case best.fits && (named || underTitle):
+				return best, in.checkSeparator(readings)
+			case likeliest.names == nil && (named || n == 0):
+				likeliest = best
+			case best.fits || underTitle:
+				fallback = best.separator // so that these rows are refused, not read as one column
 			}
-		case len(readings) > 1 && readings[0].rank() == readings[1].rank() && !slices.Equal(readings[0].names, readings[1].names):
-			return header{}, errorAt(in.lineAt(start), "the separator could be %q or %q; add a first line such as sep=%c",
-				readings[0].separator, readings[1].separator, readings[0].separator)
-		case likeliest.names != nil && likeliest.separator == readings[0].separator && len(required) == 0:
-			return likeliest, nil // a table whose first row is wrong must not lose its header
-		default:
-			return readings[0], nil
+			onlyTitles = onlyTitles && n == 0
 		}
-		end := in.lineEnd(start)
-		next := in.nextRow(end, candidates)
-		apart, start = n == 0 || in.lineAt(next) > in.lineAt(end)+1, next
+		end, comment := in.lineEnd(start), in.buf[start] == '#'
+		start = in.nextRow(end, candidates)
+		underTitle = onlyTitles && (n == 0 || comment || in.lineAt(start) > in.lineAt(end)+1)
 	}
 	if likeliest.names != nil {
 		return likeliest, nil
 	}
-	return in.firstRow(candidates)
+	return in.firstRow(candidates, fallback)
+}
+
+// readSepLine returns the separators that the file may use, and passes a line that names one.
+func (in *input) readSepLine() string {
+	end := in.lineEnd(0)
+	match := sepLine.FindSubmatch(in.buf[:min(end, 1<<10)])
+	if match == nil {
+		return separators
+	}
+	in.advance(end)
+	in.skipBlankLines()
+	return string(match[1])
+}
+
+func (in *input) checkSeparator(readings []header) error {
+	if len(readings) < 2 || readings[0].rank() != readings[1].rank() {
+		return nil
+	}
+	return errorAt(in.lineAt(readings[0].start), "the separator could be %q or %q; add a first line such as sep=%c",
+		readings[0].separator, readings[1].separator, readings[0].separator)
 }
 
 // nextRow returns the start of the first line after index i that holds more than space and separators.
@@ -78,8 +94,11 @@ func (in *input) nextRow(i int, separators string) int {
 // readings returns the ways in which the row at start could be the header, the best first.
 func (in *input) readings(start int, separators string, required []string) []header {
 	var readings []header
-	for _, separator := range []byte(separators) {
+	for i, separator := range []byte(separators) {
 		cells, end, err := in.splitRow(nil, start, separator)
+		if i > 0 && len(cells) == 1 {
+			continue // a single column counts as separated by the first
+		}
 		h := header{names: trimRow(cells), separator: separator, start: start, end: end}
 		if err != nil || h.lacks(required) != "" || len(required) == 0 && len(h.names) < 2 {
 			continue
@@ -100,17 +119,20 @@ func (h header) rank() int {
 	return len(h.names)
 }
 
-// firstRow reads the first row as the header, by the separator that gives it the most names.
-func (in *input) firstRow(separators string) (header, error) {
+// firstRow reads the first row as the header, by the separator that gives it the most names, if any does.
+func (in *input) firstRow(separators string, fallback byte) (header, error) {
 	start := in.nextRow(0, separators)
 	if readings := in.readings(start, separators, nil); len(readings) > 0 {
 		return readings[0], nil
 	}
-	cells, end, err := in.splitRow(nil, start, separators[0])
+	if end := in.lineEnd(start); end > start && strings.IndexByte(separators, in.buf[end-1]) >= 0 {
+		fallback = in.buf[end-1] // one name, and a separator after it
+	}
+	cells, end, err := in.splitRow(nil, start, fallback)
 	if err != nil {
 		return header{}, errorAt(in.lineAt(start), "%w", err)
 	}
-	return header{names: trimRow(cells), separator: separators[0], start: start, end: end}, nil
+	return header{names: trimRow(cells), separator: fallback, start: start, end: end}, nil
 }
 
 // column returns the index of a field, in another letter case if it is not there in its own, or -1.
@@ -138,8 +160,6 @@ func (h header) check(in *input, options Options) error {
 	switch lacking := h.lacks(options.Required); {
 	case !utf8.ValidString(text) || strings.Contains(text, "\x00"):
 		return errorAt(in.line, "%w", errNotUTF8)
-	case strings.HasPrefix(strings.TrimLeft(text, " \t["), `{"`):
-		return errorAt(in.line, "this is JSON, but the file is read as CSV; remove any text above it, or give the format as jsonl")
 	case options.Format == Auto && !h.fits && (lacking != "" && len(h.names) < 2 || !named && !h.hasRows(in)):
 		return errorAt(in.line, "%.60q is neither JSON nor the header of a table; if this is CSV, give the format as csv", text)
 	case lacking != "":

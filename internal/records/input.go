@@ -64,6 +64,13 @@ func (in *input) fill(i int) bool {
 // broken reports whether has returned false before the true end of the file.
 func (in *input) broken() bool { return in.stop != nil && !errors.Is(in.stop, io.EOF) }
 
+// forgiveTooFar undoes the failure of a look ahead that proved needless.
+func (in *input) forgiveTooFar() {
+	if errors.Is(in.stop, errTooFar) {
+		in.stop = nil
+	}
+}
+
 func (in *input) failure() error {
 	if errors.Is(in.stop, errTooFar) {
 		return errorAt(in.line, "the record is over the limit of %d bytes, or has a quote or bracket that is never closed", limit.Value)

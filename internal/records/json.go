@@ -76,9 +76,8 @@ func (r *jsonReader) firstArray() error {
 	in := r.in
 	switch r.format {
 	case JSONLines: // an array laid out over several lines is no JSON line
-		i := in.skipWhile(1, func(c byte) bool { return c == ' ' || c == '\t' })
 		end, _ := in.valueEnd(ahead)
-		r.unpack = in.has(i) && isLineEnd(in.buf[i]) || in.lineAt(end) > in.line
+		r.unpack = in.lineAt(end) > in.line && (in.lineAt(in.skipWhile(1, isSpace)) > in.line || json.Valid(in.buf[:end]))
 		return nil
 	case Auto: // refuse before the first item, if the array is short enough to see past it
 		if end, _ := in.valueEnd(ahead); end < ahead && json.Valid(in.buf[:end]) {
@@ -124,9 +123,7 @@ func (r *jsonReader) explain(text []byte, err error) error {
 		return errorAt(in.line, "invalid JSON: the record is never finished; the file may be cut short")
 	case ok && !strings.Contains(syntax.Error(), "max depth"):
 		at := min(int(syntax.Offset), len(text)) - 1
-		if errors.Is(in.stop, errTooFar) {
-			in.stop = nil // this is why the record seemed endless
-		}
+		in.forgiveTooFar() // the mistake is why the record seemed endless
 		if c, size := utf8.DecodeRune(text[at:]); c == 0 || c == utf8.RuneError && size == 1 {
 			return errorAt(in.lineAt(at), "%w", errNotUTF8)
 		}
