@@ -176,11 +176,7 @@ func (h *Host) prepare(id uint32) (known bool, err error) {
 		if err := fs.RemoveAll(h.stateDir(id)); err != nil {
 			return false, err
 		}
-		dir, err := fs.OpenDir(h.config.Dir)
-		if err != nil {
-			return false, err
-		}
-		if err := errors.Join(dir.Sync(), dir.Close()); err != nil {
+		if err := store.SyncDir(fs, h.config.Dir); err != nil {
 			return false, err
 		}
 	}

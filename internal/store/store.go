@@ -84,7 +84,7 @@ func stateSpans(start []byte) (pebble.SpanPolicy, []byte, error) {
 
 func (c Config) options(blobGarbageRatio float64) *pebble.Options {
 	o := &pebble.Options{
-		FS:                          c.FS,
+		FS:                          orderedFS{c.FS},
 		Cache:                       c.Cache,
 		Logger:                      logger{c},
 		EventListener:               &pebble.EventListener{BackgroundError: c.backgroundError},

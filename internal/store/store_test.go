@@ -1,0 +1,72 @@
+package store
+
+import (
+	"encoding/binary"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+)
+
+func config(fs vfs.FS) Config {
+	return Config{FS: fs, Logger: slog.New(slog.DiscardHandler), MemTableBytes: 1 << 20}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestPowerCutWhileTheManifestChanges(t *testing.T) {
+	mem, rng := vfs.NewCrashableMem(), rand.New(rand.NewPCG(1, 0))
+	var disks []*vfs.MemFS
+	fs := errorfs.Wrap(mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpRemove && strings.Contains(op.Path, "marker.manifest") {
+			for range 30 {
+				disks = append(disks, mem.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rng}))
+			}
+		}
+		return nil
+	}))
+	for range 2 {
+		db, err := OpenLog("db", config(fs))
+		must(t, err)
+		must(t, db.Set([]byte("k"), nil, pebble.Sync))
+		must(t, db.Close())
+	}
+	if len(disks) == 0 {
+		t.Fatal("the manifest never changed")
+	}
+	for _, disk := range disks {
+		db, err := OpenLog("db", config(disk))
+		must(t, err)
+		must(t, db.Close())
+	}
+}
+
+func TestEventBlocksAreWrittenOnce(t *testing.T) {
+	db, err := OpenState("db", config(vfs.NewMem()))
+	must(t, err)
+	defer db.Close()
+	const blocks = 500
+	block := make([]byte, 64<<10)
+	for i := range uint64(blocks) {
+		must(t, db.Set(binary.BigEndian.AppendUint64([]byte{'e', byte(i % 3)}, i), block, pebble.NoSync))
+		must(t, db.Set([]byte{'g', byte(i)}, []byte("cell"), pebble.NoSync))
+	}
+	must(t, db.Flush())
+	must(t, db.Compact(t.Context(), []byte("a"), []byte("z"), false))
+	var written uint64
+	for _, level := range db.Metrics().Levels {
+		written += level.TableBytesFlushed + level.TableBytesCompacted + level.BlobBytesFlushed + level.BlobBytesCompacted
+	}
+	if size := uint64(blocks * len(block)); written < size || written > size*11/10 {
+		t.Errorf("wrote %d bytes for %d", written, size)
+	}
+}
