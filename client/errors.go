@@ -1,0 +1,52 @@
+package client
+
+import (
+	"errors"
+
+	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/fault"
+)
+
+// Test for these with errors.Is.
+var (
+	// ErrInvalid means that the request is wrong, and that nothing of it was stored.
+	ErrInvalid = api.Sentinel(fault.Invalid)
+	// ErrNotFound means that there is no such app, topic, table, action or grain.
+	ErrNotFound = api.Sentinel(fault.NotFound)
+	// ErrDenied means that the call needs a token, or that the action is internal.
+	ErrDenied = api.Sentinel(fault.Denied)
+	// ErrConflict means that an idempotency key was used before with another body.
+	ErrConflict = api.Sentinel(fault.Conflict)
+	// ErrRefused means that the server's state forbids the request, as with an unsafe deploy.
+	ErrRefused = api.Sentinel(fault.Refused)
+	// ErrRejected means that the handler rejected the call.
+	ErrRejected = api.Sentinel(fault.Rejected)
+	// ErrFailed means that the handler failed and left no trace. The call is not retried.
+	ErrFailed = api.Sentinel(fault.Failed)
+	// ErrUnavailable means that the retries ended with the server still away. The outcome is unknown, as
+	// it is whenever a call's context ends.
+	ErrUnavailable = api.Sentinel(fault.Unavailable)
+	// ErrClosed means that the client has been closed.
+	ErrClosed = errors.New("the client is closed")
+	// ErrBlocked is wrapped by the error of [Client.Wait] if blocked grains remain.
+	ErrBlocked = errors.New("blocked grains remain")
+	// ErrDeadLetters is wrapped by the error of [Client.Wait] if dead letters remain.
+	ErrDeadLetters = errors.New("dead letters remain")
+)
+
+// Error is an error that the server gave: its Message and, for a refused append, the bad Events.
+type Error = api.Error
+
+// BadEvent gives the Index of a refused event among those of its call, and the Reason.
+type BadEvent = api.BadEvent
+
+// EventError says that an event given to [Topic.AppendAsync] was refused. The others were not held up.
+type EventError struct {
+	Event Event
+	Err   error
+}
+
+func (e *EventError) Error() string {
+	return "event with key " + Text(e.Event.Key).String() + ": " + e.Err.Error()
+}
+func (e *EventError) Unwrap() error { return e.Err }

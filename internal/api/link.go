@@ -1,0 +1,81 @@
+package api
+
+import (
+	"runtime"
+	"sync"
+
+	"github.com/grainmill/grainmill/internal/limit"
+)
+
+// The default addresses of a server.
+const (
+	DefaultAddr     = "127.0.0.1:5056"
+	DefaultHTTPAddr = "127.0.0.1:5057"
+)
+
+// Settings of a gRPC connection, in bytes.
+const (
+	// MaxMessage leaves room around the largest batch.
+	MaxMessage = 2 * limit.Batch
+	// A fixed window spares the pings with which gRPC would size it, one for each small call.
+	StreamWindow = 4 << 20
+	ConnWindow   = 16 << 20
+	SocketBuffer = 256 << 10
+	// BatchBytes is the size at which a batch is full. It stays within gRPC's largest pooled buffer.
+	BatchBytes = 1<<20 - 4<<10
+)
+
+// Outbox gathers items from many goroutines for one that sends them, so that items which come while a
+// message is being sent share the next.
+type Outbox[T any] struct {
+	ready chan struct{}
+
+	mu    sync.Mutex
+	items []T
+	sizes []int
+}
+
+// NewOutbox makes an empty outbox.
+func NewOutbox[T any]() *Outbox[T] { return &Outbox[T]{ready: make(chan struct{}, 1)} }
+
+// Put adds an item of about size bytes. It never blocks.
+func (o *Outbox[T]) Put(item T, size int) {
+	o.mu.Lock()
+	o.items, o.sizes = append(o.items, item), append(o.sizes, size)
+	o.mu.Unlock()
+	select {
+	case o.ready <- struct{}{}:
+	default:
+	}
+}
+
+// Take waits for the items of the next message. It returns none once done is closed.
+func (o *Outbox[T]) Take(done <-chan struct{}) []T {
+	for {
+		if items := o.take(); len(items) > 0 {
+			return items
+		}
+		select {
+		case <-o.ready:
+			runtime.Gosched() // goroutines that were woken together get to add their items
+		case <-done:
+			return nil
+		}
+	}
+}
+
+func (o *Outbox[T]) take() []T {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	n := 0
+	for bytes := 0; n < len(o.items) && bytes < BatchBytes; n++ {
+		bytes += o.sizes[n]
+	}
+	items := o.items[:n:n]
+	if n == len(o.items) {
+		o.items, o.sizes = nil, o.sizes[:0]
+	} else {
+		o.items, o.sizes = o.items[n:], o.sizes[n:]
+	}
+	return items
+}
