@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -51,7 +52,8 @@ func TestPowerCutWhileTheManifestChanges(t *testing.T) {
 }
 
 func TestEventBlocksAreWrittenOnce(t *testing.T) {
-	db, err := OpenState("db", config(vfs.NewMem()))
+	var written atomic.Int64
+	db, err := OpenState("db", config(countingFS{vfs.NewMem(), &written}))
 	must(t, err)
 	defer db.Close()
 	const blocks = 500
@@ -62,11 +64,27 @@ func TestEventBlocksAreWrittenOnce(t *testing.T) {
 	}
 	must(t, db.Flush())
 	must(t, db.Compact(t.Context(), []byte("a"), []byte("z"), false))
-	var written uint64
-	for _, level := range db.Metrics().Levels {
-		written += level.TableBytesFlushed + level.TableBytesCompacted + level.BlobBytesFlushed + level.BlobBytesCompacted
+	if got, size := written.Load(), int64(blocks*len(block)); got < size || got > size*11/10 {
+		t.Errorf("wrote %d bytes for %d", got, size)
 	}
-	if size := uint64(blocks * len(block)); written < size || written > size*11/10 {
-		t.Errorf("wrote %d bytes for %d", written, size)
-	}
+}
+
+type countingFS struct {
+	vfs.FS
+	written *atomic.Int64
+}
+
+type countingFile struct {
+	vfs.File
+	written *atomic.Int64
+}
+
+func (fs countingFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := fs.FS.Create(name, category)
+	return countingFile{file, fs.written}, err
+}
+
+func (f countingFile) Write(p []byte) (int, error) {
+	f.written.Add(int64(len(p)))
+	return f.File.Write(p)
 }
