@@ -11,7 +11,22 @@ import (
 )
 
 // Admit checks that the topic can hold e, and makes its key canonical. Every append and publish passes here.
-func (t *Topic) Admit(e *wire.Event) (err error) {
+func (t *Topic) Admit(e *wire.Event) error {
+	if err := t.AdmitRow(e); err != nil || t.Schema == nil {
+		return err
+	}
+	if err := t.Schema.Check(e.Payload); err != nil || t.TimeField == "" {
+		return err
+	}
+	if _, err := schema.Time(t.timeCell(e.Payload)); err != nil {
+		return fmt.Errorf("field %q: %w", t.TimeField, err)
+	}
+	return nil
+}
+
+// AdmitRow is Admit for a query's row, whose types were checked with the app. One with a bad time becomes a
+// dead letter downstream: refusing it here would block the window that made it, for good.
+func (t *Topic) AdmitRow(e *wire.Event) (err error) {
 	if e.Key, err = t.KeyType.Canonical(e.Key); err != nil {
 		return err
 	}
@@ -19,25 +34,7 @@ func (t *Topic) Admit(e *wire.Event) (err error) {
 		limit.Check("the payload", value.Size(e.Payload)-1, limit.Value),
 		limit.Check("the set of headers", len(e.Headers), limit.Headers),
 		limit.Check("the idempotency key", len(e.ID), limit.ID),
-		t.checkSchema(e),
 	)
-}
-
-func (t *Topic) checkSchema(e *wire.Event) error {
-	if t.Schema == nil {
-		return nil
-	}
-	if err := t.Schema.Check(e.Payload); err != nil {
-		return err
-	}
-	// A query's row with a bad time is let in, to become a dead letter downstream. Refusing it here would
-	// block the window that made it, for good.
-	if t.TimeField != "" && !e.HasAt {
-		if _, err := schema.Time(t.timeCell(e.Payload)); err != nil {
-			return fmt.Errorf("field %q: %w", t.TimeField, err)
-		}
-	}
-	return nil
 }
 
 func (t *Topic) timeCell(payload value.Value) value.Value {

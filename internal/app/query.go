@@ -29,7 +29,7 @@ type EventTime struct {
 	// Settle is how long, in log time, an event's time waits before it moves the window on. It is set
 	// where one partition merges several upstream, whose clocks run apart.
 	Settle int64 `json:"settle,omitempty"`
-	// Patient is set where silence does not prove that the input has ended. A quiet partition then flushes
-	// only what the wall clock has passed too.
-	Patient bool `json:"patient,omitempty"`
+	// Patience is set where silence does not prove that the input has ended. A quiet partition then flushes
+	// only what the wall clock has passed by this much.
+	Patience int64 `json:"patience,omitempty"`
 }

@@ -56,7 +56,11 @@ func (t *Turn) Publish(topicName string, e wire.Event) {
 }
 
 func (t *Turn) publish(topic *app.Topic, e *wire.Event) error {
-	if err := topic.Admit(e); err != nil {
+	admit := topic.Admit
+	if e.HasAt && t.action.Query != nil {
+		admit = topic.AdmitRow
+	}
+	if err := admit(e); err != nil {
 		return err
 	}
 	t.effects = wire.AppendEvent(wire.AppendUint(append(t.effects, byte(wire.EffectPublish)), uint64(topic.ID)), e)

@@ -45,7 +45,7 @@ func NewRunner(a *app.App, p *Program, o Options) (_ *Runner, err error) {
 		log: o.Logger.With("app", a.Name), send: o.Send, epoch: time.Now(),
 		sessions: map[uint64]*session{}, requests: map[uint64]*request{}, cache: newCache(o.CacheBytes),
 	}
-	r.ctx, r.stop = context.WithCancel(context.Background())
+	r.ctx, r.stop = withStop()
 	r.wakeWorker.L = &r.mu
 	defer func() {
 		if p := recover(); p != nil {

@@ -52,6 +52,10 @@ func Serve(conn io.ReadWriter, p *Program, log *slog.Logger) error {
 	for {
 		frame, err := wire.ReadFrame(in)
 		if err != nil {
+			select {
+			case r = <-started: // it has had no work yet
+			default:
+			}
 			if r != nil {
 				r.Close()
 			}

@@ -114,6 +114,9 @@ func (t *Turn) At() int64 { return t.msg.At }
 // Headers returns the message's headers as they are encoded.
 func (t *Turn) Headers() wire.Headers { return t.msg.Headers }
 
+// Called reports whether someone waits for the turn's reply.
+func (t *Turn) Called() bool { return t.msg.Caller != "" }
+
 // Now returns the server's clock.
 func (t *Turn) Now() time.Time {
 	now := time.UnixMilli(max(t.job.batch.now, t.msg.At))
@@ -223,6 +226,9 @@ func (t *Turn) Gather() []Message {
 		batch = append(batch, Message{})
 		t.describe(&batch[len(batch)-1], &m, 1)
 		t.rest, t.batched = rest, true
+	}
+	if t.batched {
+		t.watch.tag.Store(0) // no one message is to blame if it hangs
 	}
 	return batch
 }
