@@ -109,3 +109,17 @@ const CallPrefix = "\x00"
 
 // IsCall reports whether t is the time-out of a call.
 func (t *Timer) IsCall() bool { return t.Name != "" && t.Name[0] == CallPrefix[0] }
+
+// HasCells reports whether the grain has any cell besides its head.
+func (h *Head) HasCells() bool {
+	parts, holds := h.Parts, h.Holds
+	if t := h.First; t != nil {
+		if !t.IsCall() {
+			parts--
+		}
+		if t.Every == 0 {
+			holds--
+		}
+	}
+	return parts|holds|h.Later != 0
+}
