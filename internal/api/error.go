@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -34,7 +35,7 @@ func Sentinel(class fault.Class) error { return classes[class].sentinel }
 type Error struct {
 	Message string
 	Events  []BadEvent // the events for which an append was refused
-	class   fault.Class
+	kind    error      // a sentinel
 }
 
 // BadEvent says why an event was refused.
@@ -45,13 +46,13 @@ type BadEvent struct {
 
 // NewError makes an Error.
 func NewError(class fault.Class, message string, events ...BadEvent) *Error {
-	return &Error{Message: message, Events: events, class: class}
+	return &Error{Message: message, Events: events, kind: Sentinel(class)}
 }
 
 func (e *Error) Error() string { return e.Message }
 
 // Unwrap returns the sentinel of e's class.
-func (e *Error) Unwrap() error { return Sentinel(e.class) }
+func (e *Error) Unwrap() error { return e.kind }
 
 // EncodeError returns err as protobuf.
 func EncodeError(err error) *pb.Error {
@@ -65,7 +66,7 @@ func EncodeError(err error) *pb.Error {
 }
 
 // DecodeError undoes EncodeError.
-func DecodeError(e *pb.Error) error {
+func DecodeError(e *pb.Error) *Error {
 	class := fault.Internal
 	if e.Class >= 0 && int(e.Class) < len(classes) {
 		class = fault.Class(e.Class)
@@ -76,7 +77,10 @@ func DecodeError(e *pb.Error) error {
 }
 
 // ErrUnauthenticated is wrapped by the Denied errors that say that the token is missing or unknown.
-var ErrUnauthenticated = errors.New("not authenticated")
+var ErrUnauthenticated = fmt.Errorf("%w: not authenticated", Sentinel(fault.Denied))
+
+// Unauthenticated makes such an error.
+func Unauthenticated(message string) error { return &Error{Message: message, kind: ErrUnauthenticated} }
 
 // ToStatus returns err as a gRPC error that has a pb.Error as its detail.
 func ToStatus(err error) error {
@@ -104,6 +108,9 @@ func FromStatus(err error) error {
 	s, ok := status.FromError(err)
 	if !ok || err == nil {
 		return err
+	}
+	if s.Code() == codes.Unauthenticated {
+		return Unauthenticated(s.Message())
 	}
 	for _, detail := range s.Details() {
 		if e, ok := detail.(*pb.Error); ok {

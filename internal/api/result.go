@@ -3,7 +3,6 @@ package api
 import (
 	"time"
 
-	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/wire"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
@@ -140,63 +139,5 @@ func DecodeDeadLetter(d *pb.DeadLetter) DeadLetter {
 	return DeadLetter{
 		ID: d.Id, Table: d.Table, Key: wire.View(d.Key), Action: d.Action, Payload: DecodeValue(d.Payload),
 		Headers: d.Headers, Error: d.Error, Attempts: int(d.Attempts), Time: time.UnixMilli(d.Time),
-	}
-}
-
-// App describes the running version of an app.
-type App struct {
-	Name    string  `json:"app"`
-	Version uint64  `json:"version"`
-	Topics  []Topic `json:"topics"`
-	Tables  []Table `json:"tables"`
-}
-
-// Topic describes a topic.
-type Topic struct {
-	Name    string      `json:"name"`
-	KeyName string      `json:"key_name,omitempty"`
-	KeyType app.KeyType `json:"key_type"`
-}
-
-// Table describes a table.
-type Table struct {
-	Name    string      `json:"name"`
-	KeyType app.KeyType `json:"key_type"`
-	Actions []string    `json:"actions"`
-}
-
-// EncodeApp describes an app. It leaves out the handlers' settings, which may hold secrets.
-func EncodeApp(a *app.App) *pb.App {
-	return &pb.App{
-		Name: a.Name, Version: a.Version,
-		Topics: Each(a.Topics, func(t *app.Topic) *pb.App_Topic {
-			return &pb.App_Topic{Name: t.Name, KeyName: t.KeyName, KeyType: string(t.KeyType)}
-		}),
-		Tables: Each(a.Tables, func(t *app.Table) *pb.App_Table {
-			actions := Each(a.ActionsOf(t.Name), func(x *app.Action) string { return x.Name })
-			return &pb.App_Table{Name: t.Name, KeyType: string(t.KeyType), Actions: actions}
-		}),
-	}
-}
-
-// DecodeApp converts a description.
-func DecodeApp(a *pb.App) App {
-	return App{
-		Name: a.GetName(), Version: a.GetVersion(),
-		Topics: Each(a.GetTopics(), func(t *pb.App_Topic) Topic {
-			return Topic{Name: t.Name, KeyName: t.KeyName, KeyType: app.KeyType(t.KeyType)}
-		}),
-		Tables: Each(a.GetTables(), func(t *pb.App_Table) Table {
-			return Table{Name: t.Name, KeyType: app.KeyType(t.KeyType), Actions: append([]string{}, t.Actions...)}
-		}),
-	}
-}
-
-// Model returns as much of an app's model as its description holds: enough to read and show keys.
-func Model(a App) *app.App {
-	return &app.App{
-		Name: a.Name, Version: a.Version,
-		Topics: Each(a.Topics, func(t Topic) *app.Topic { return &app.Topic{Name: t.Name, KeyName: t.KeyName, KeyType: t.KeyType} }),
-		Tables: Each(a.Tables, func(t Table) *app.Table { return &app.Table{Name: t.Name, KeyType: t.KeyType} }),
 	}
 }

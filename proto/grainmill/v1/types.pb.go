@@ -951,10 +951,14 @@ func (x *Error) GetBadEvents() []*Error_BadEvent {
 }
 
 type App_Topic struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	KeyName       string                 `protobuf:"bytes,2,opt,name=key_name,json=keyName,proto3" json:"key_name,omitempty"`
-	KeyType       string                 `protobuf:"bytes,3,opt,name=key_type,json=keyType,proto3" json:"key_type,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	KeyName string                 `protobuf:"bytes,2,opt,name=key_name,json=keyName,proto3" json:"key_name,omitempty"`
+	KeyType string                 `protobuf:"bytes,3,opt,name=key_type,json=keyType,proto3" json:"key_type,omitempty"`
+	// As in app.yaml, if it has one.
+	Schema string `protobuf:"bytes,4,opt,name=schema,proto3" json:"schema,omitempty"`
+	// The payload fields by which its subscriptions re-key.
+	RoutingFields []string `protobuf:"bytes,5,rep,name=routing_fields,json=routingFields,proto3" json:"routing_fields,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1008,6 +1012,20 @@ func (x *App_Topic) GetKeyType() string {
 		return x.KeyType
 	}
 	return ""
+}
+
+func (x *App_Topic) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
+func (x *App_Topic) GetRoutingFields() []string {
+	if x != nil {
+		return x.RoutingFields
+	}
+	return nil
 }
 
 type App_Table struct {
@@ -1189,16 +1207,18 @@ const file_grainmill_v1_types_proto_rawDesc = "" +
 	"\x04time\x18\t \x01(\x03R\x04time\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xba\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfa\x02\n" +
 	"\x03App\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12/\n" +
 	"\x06topics\x18\x03 \x03(\v2\x17.grainmill.v1.App.TopicR\x06topics\x12/\n" +
-	"\x06tables\x18\x04 \x03(\v2\x17.grainmill.v1.App.TableR\x06tables\x1aQ\n" +
+	"\x06tables\x18\x04 \x03(\v2\x17.grainmill.v1.App.TableR\x06tables\x1a\x90\x01\n" +
 	"\x05Topic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
 	"\bkey_name\x18\x02 \x01(\tR\akeyName\x12\x19\n" +
-	"\bkey_type\x18\x03 \x01(\tR\akeyType\x1aP\n" +
+	"\bkey_type\x18\x03 \x01(\tR\akeyType\x12\x16\n" +
+	"\x06schema\x18\x04 \x01(\tR\x06schema\x12%\n" +
+	"\x0erouting_fields\x18\x05 \x03(\tR\rroutingFields\x1aP\n" +
 	"\x05Table\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
 	"\bkey_type\x18\x02 \x01(\tR\akeyType\x12\x18\n" +
