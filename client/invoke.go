@@ -153,8 +153,8 @@ func (s *callStream) run(c *Client) error {
 
 func (s *callStream) send(stream pb.Grainmill_InvokeStreamClient) {
 	for {
-		calls := s.outbox.Take(s.broken)
-		if calls == nil {
+		calls, _ := s.outbox.Take(s.broken)
+		if len(calls) == 0 {
 			return
 		}
 		request := &pb.InvokeStreamRequest{Calls: calls[:0]}

@@ -49,33 +49,34 @@ func (o *Outbox[T]) Put(item T, size int) {
 	}
 }
 
-// Take waits for the items of the next message. It returns none once done is closed.
-func (o *Outbox[T]) Take(done <-chan struct{}) []T {
+// Take waits for the items of the next message, and returns them with their size. Once done is closed, it
+// waits no more.
+func (o *Outbox[T]) Take(done <-chan struct{}) (items []T, size int) {
 	for {
-		if items := o.take(); len(items) > 0 {
-			return items
+		if items, size = o.take(); len(items) > 0 {
+			return items, size
 		}
 		select {
 		case <-o.ready:
 			runtime.Gosched() // goroutines that were woken together get to add their items
 		case <-done:
-			return nil
+			return o.take()
 		}
 	}
 }
 
-func (o *Outbox[T]) take() []T {
+func (o *Outbox[T]) take() (items []T, size int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	n := 0
-	for bytes := 0; n < len(o.items) && bytes < BatchBytes; n++ {
-		bytes += o.sizes[n]
+	for ; n < len(o.items) && size < BatchBytes; n++ {
+		size += o.sizes[n]
 	}
-	items := o.items[:n:n]
+	items = o.items[:n:n]
 	if n == len(o.items) {
 		o.items, o.sizes = nil, o.sizes[:0]
 	} else {
 		o.items, o.sizes = o.items[n:], o.sizes[n:]
 	}
-	return items
+	return items, size
 }
