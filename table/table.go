@@ -7,6 +7,7 @@ package table
 
 import (
 	"bytes"
+	"encoding/binary"
 	"strconv"
 	"strings"
 
@@ -51,4 +52,16 @@ func (t Table) SplitKey(stored []byte) (key string, rest []byte) {
 	}
 	escaped, rest, _ := bytes.Cut(stored, []byte(keyEnd))
 	return strings.ReplaceAll(string(escaped), escapedNUL, "\x00"), rest
+}
+
+// SortPrefix returns a number that orders keys as Pebble does, as far as 8 bytes can.
+func (t Table) SortPrefix(key string) uint64 {
+	var start [8]byte
+	if t.KeyType == app.KeyLong {
+		n, _ := strconv.ParseInt(key, 10, 64)
+		cell.AppendOrdered(start[:0], n)
+	} else {
+		copy(start[:], key)
+	}
+	return binary.BigEndian.Uint64(start[:])
 }

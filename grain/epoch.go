@@ -1,0 +1,219 @@
+package grain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/grainmill/grainmill/internal/ledger"
+	"github.com/grainmill/grainmill/table"
+	"github.com/grainmill/grainmill/topic"
+)
+
+// An epoch is cut at once when someone waits for it or there is nothing else to do, and otherwise by
+// age or size. A cut stops intake and lets brisk grains drain for a short time, so that it need not
+// park them. The next epoch runs while this one commits.
+const (
+	epochBytes  = 32 << 20
+	epochGrains = 128 << 10
+	drainTime   = 50 * time.Millisecond
+	urgentDrain = 2 * time.Millisecond
+	// Rows that keep their time must be logged in order, which holds only if their tables drain.
+	orderedDrain = 5 * time.Second
+	// While only slow turns run, their results are gathered for this long.
+	trickleAge = 10 * time.Millisecond
+)
+
+func (t *Tuning) fill() {
+	t.EpochAge = cmp.Or(t.EpochAge, 400*time.Millisecond)
+	t.WindowBytes = cmp.Or(t.WindowBytes, 1<<20)
+	t.ChunkBytes = cmp.Or(t.ChunkBytes, 16<<10)
+	t.WakePage = cmp.Or(t.WakePage, 16<<10)
+}
+
+type epochs struct {
+	open, sealed  *epoch
+	sequence      uint64
+	drainingSince time.Time // zero unless a cut is due
+	final         bool      // the last epoch has been cut
+}
+
+type epoch struct {
+	writes    *pebble.Batch // all but the grains' cells
+	grains    int
+	bytes     int       // of deltas and published events
+	began     time.Time // when it was first seen to hold something
+	moved     bool      // it must commit, even with no writes: a cursor has moved, or the clock must
+	urgent    bool      // a caller waits for it
+	published map[topic.Log]*outgoing
+	metrics   readings
+	calls     []*call
+	after     []func() // run once it has committed
+	touched   [][]*grain
+}
+
+func newEpoch() *epoch { return &epoch{writes: new(pebble.Batch)} }
+
+func (e *epoch) size() int { return e.bytes + e.writes.Len() }
+
+// afterCommit runs f once all that has been done so far has committed.
+func (d *Dispatcher) afterCommit(f func()) {
+	d.open.after, d.open.moved, d.open.urgent = append(d.open.after, f), true, true
+}
+
+func (d *Dispatcher) dirty() bool { return d.open.grains > 0 || d.open.moved || !d.open.writes.Empty() }
+
+func (d *Dispatcher) full() bool {
+	unparked := d.load[brisk].bytes + d.load[slow].bytes + d.load[blocked].bytes
+	return d.open.grains >= epochGrains || d.open.size()+unparked >= epochBytes
+}
+
+func (d *Dispatcher) admitting() bool { return d.drainingSince.IsZero() && !d.stopping && !d.full() }
+
+// cutPatience returns how long it is until the open epoch's next step: to drain, or to be cut.
+func (d *Dispatcher) cutPatience() time.Duration {
+	if !d.drainingSince.IsZero() {
+		limit := time.Duration(0)
+		switch {
+		case d.orderedWork() && d.open.size() < 4*epochBytes && !d.stopping:
+			limit = orderedDrain
+		case d.load[brisk].grains == 0:
+		case d.open.urgent || len(d.held) > 0 || d.full():
+			limit = urgentDrain
+		default:
+			limit = drainTime
+		}
+		return d.drainingSince.Add(limit).Sub(d.wall)
+	}
+	age := d.Tuning.EpochAge
+	switch {
+	case d.open.urgent || len(d.held) > 0 || d.stopping || d.full():
+		age = 0
+	case d.load[brisk].grains > 0 || d.again:
+	case d.load[slow].grains > 0:
+		age = min(age, trickleAge)
+	default:
+		age = 0
+	}
+	return d.open.began.Add(age).Sub(d.wall)
+}
+
+func (d *Dispatcher) considerCut() {
+	if d.stopping || d.nextWake(d.clock) <= d.now {
+		// A timer fires only once the log's clock has reached it: no earlier event can be on its way then.
+		d.open.moved = d.open.moved || d.sealed == nil
+	}
+	if !d.dirty() {
+		return
+	}
+	if d.open.began.IsZero() {
+		d.open.began = d.wall
+	}
+	if d.sealed != nil || d.cutPatience() > 0 {
+		return
+	}
+	if d.drainingSince.IsZero() {
+		if d.drainingSince = d.wall; d.cutPatience() > 0 {
+			return
+		}
+	}
+	d.cut()
+}
+
+func (d *Dispatcher) cut() {
+	e := d.open
+	d.sealIntake(e.writes)
+	for _, t := range d.tables {
+		t.wakes.seal(e.writes, t.ID)
+		t.saveSweep(e.writes)
+		for _, g := range t.touched {
+			d.park(g, e.writes)
+			g.open, g.sealed, g.touched = g.sealed, g.open, false
+		}
+		if len(t.touched) > 0 {
+			e.touched, t.touched = append(e.touched, t.touched), make([]*grain, 0, len(t.touched))
+		}
+	}
+	d.sealCalls(e)
+	d.sequence++
+	d.open, d.sealed, d.drainingSince, d.final, d.again = newEpoch(), e, time.Time{}, d.stopping, true
+	command := ledger.Epoch{App: d.App.ID, Tenure: d.tenure, Sequence: d.sequence, Writes: e.writes}
+	go func(now int64) { d.committed <- d.commit(e, command, now) }(d.now)
+}
+
+// commit runs beside the dispatcher's goroutine. It reads only what that leaves alone until it returns:
+// the sealed epoch, and its grains' keys and sealed deltas.
+func (d *Dispatcher) commit(e *epoch, command ledger.Epoch, now int64) error {
+	w := table.Writer{Batch: e.writes}
+	for _, grains := range e.touched {
+		for _, g := range sortGrains(grains) {
+			w.Write(g.grain.table.Table, g.grain.key, &g.grain.sealed)
+		}
+	}
+	for log, out := range e.published {
+		command.Publish = out.appendBatches(command.Publish, log)
+	}
+	res, err := d.Shard.Propose(context.Background(), command.Command(now))
+	if err == nil {
+		err = res.Err
+	}
+	if err != nil {
+		return fmt.Errorf("commit epoch %d: %w", command.Sequence, err)
+	}
+	return nil
+}
+
+// sortable has the start of a grain's key at hand, as fetching keys is most of the cost of a sort.
+type sortable struct {
+	start uint64
+	grain *grain
+}
+
+func sortGrains(grains []*grain) []sortable {
+	sorted := make([]sortable, 0, len(grains))
+	for _, g := range grains {
+		if !g.sealed.Empty() {
+			sorted = append(sorted, sortable{g.table.SortPrefix(g.key), g})
+		}
+	}
+	slices.SortFunc(sorted, func(a, b sortable) int {
+		if a.start != b.start {
+			return cmp.Compare(a.start, b.start)
+		}
+		return strings.Compare(a.grain.key, b.grain.key)
+	})
+	return sorted
+}
+
+func (d *Dispatcher) finishEpoch(err error) {
+	e := d.sealed
+	if d.sealed = nil; err != nil {
+		d.fail(err)
+		return
+	}
+	d.Metrics.merge(e.metrics)
+	d.finishCalls(e)
+	for _, f := range e.after {
+		f()
+	}
+	for _, grains := range e.touched {
+		for _, g := range grains {
+			g.sealed.Reset()
+			g.durable = g.parked
+			d.release(g)
+		}
+	}
+	for _, g := range d.uncommitted {
+		d.ready.push(g)
+	}
+	d.uncommitted = d.uncommitted[:0]
+	for _, t := range d.tables {
+		t.wakes.sealed = nil
+	}
+	d.finishIntake()
+}

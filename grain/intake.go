@@ -1,0 +1,214 @@
+package grain
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/cell"
+	"github.com/grainmill/grainmill/internal/keys"
+	"github.com/grainmill/grainmill/internal/value"
+	"github.com/grainmill/grainmill/internal/wire"
+	"github.com/grainmill/grainmill/topic"
+)
+
+// intake moves events from topics to mailboxes. It admits a slice whenever brisk grains have less than a
+// window of messages, so the sends that one slice causes run before the next is read.
+type intake struct {
+	sources []*source
+	groups  []*group
+	logs    []topic.Log // of each source
+	ends    []topic.End // of those logs at the start of this round
+	clock   int64       // the log's clock as of those ends
+	turn    int         // the group that is served first
+}
+
+// maxWaitingGrains bounds the memory of slow and blocked grains. Past it, intake waits.
+const maxWaitingGrains = 500_000
+
+// source is a subscription being read.
+type source struct {
+	*app.Subscription
+	index   int
+	table   *tableState
+	action  uint32
+	sameKey bool // its topic's keys are its table's, as they are
+	id      wire.ID
+	cursor  *topic.Cursor
+	saved   uint64
+	writer  *group // whose progress the topic waits for, if any
+}
+
+// ReadCursor returns the offset of a subscription's next event.
+func ReadCursor(db pebble.Reader, subscription uint32) (uint64, error) {
+	stored, err := keys.Get(db, keys.Progress.Of(subscription))
+	r := wire.NewReader(stored)
+	return r.Uint(), err
+}
+
+// WriteCursor stages a subscription's cursor. Once it has a dispatcher, only that may.
+func WriteCursor(b *pebble.Batch, subscription uint32, offset uint64) {
+	keys.Set(b, keys.Progress.Of(subscription), wire.AppendUint(nil, offset))
+}
+
+func (d *Dispatcher) planIntake() error {
+	for i, sub := range d.App.Subscriptions {
+		spec, err := d.App.Topic(sub.Topic)
+		if err != nil {
+			return err
+		}
+		action, err := d.App.Action(sub.Table, sub.Action)
+		if err != nil {
+			return err
+		}
+		s := &source{Subscription: sub, index: i, table: d.tableNamed(sub.Table), action: action.ID}
+		s.sameKey = sub.KeyField == "" && !sub.OneGrain && spec.KeyType == s.table.KeyType
+		s.id = wire.IDOf(d.App.Seed, fmt.Sprint("subscription ", sub.ID))
+		if s.saved, err = ReadCursor(d.db, sub.ID); err != nil {
+			return err
+		}
+		s.cursor = topic.Log(spec.ID).Cursor(s.saved)
+		d.sources, d.logs = append(d.sources, s), append(d.logs, topic.Log(spec.ID))
+	}
+	d.ends, d.groups = make([]topic.End, len(d.logs)), d.planGroups(d.sources)
+	return nil
+}
+
+func (d *Dispatcher) room() bool {
+	return d.load[brisk].bytes < d.Tuning.WindowBytes && d.load[slow].grains+d.load[blocked].grains < maxWaitingGrains
+}
+
+func (d *Dispatcher) admitEvents() {
+	// Each group gets a share, and they take turns at being first, so that one backlog starves no other.
+	share := d.Tuning.WindowBytes / 4
+	d.turn++
+	for i := range d.groups {
+		if g := d.groups[(d.turn+i)%len(d.groups)]; len(g.sources) > 0 {
+			if d.room() {
+				d.admitGroup(g, share)
+			} else {
+				d.admitGroup(g, 0)
+			}
+		}
+	}
+	// A table that subscribes to nothing hears of events through other tables, so its timers wait for all.
+	slowest := d.clock
+	for _, g := range d.groups {
+		if len(g.sources) > 0 {
+			slowest = min(slowest, g.frontier)
+		}
+	}
+	for _, g := range d.groups {
+		if len(g.sources) == 0 {
+			g.frontier = max(g.frontier, slowest)
+		}
+	}
+}
+
+// admitGroup admits about budget bytes of the group's events in order of time, and moves its frontier.
+func (d *Dispatcher) admitGroup(g *group, budget int) {
+	for spent := 0; d.err == nil; {
+		// first has the earliest event, and no other source can have one before limit.
+		var first *source
+		at, limit := cell.Never, cell.Never
+		for _, s := range g.sources {
+			switch e := d.peek(s); {
+			case e == nil && s.writer != nil:
+				limit = min(limit, s.writer.progress)
+			case e == nil:
+				limit = min(limit, d.clock)
+			case e.At < at:
+				first, at, limit = s, e.At, min(limit, at)
+			default:
+				limit = min(limit, e.At)
+			}
+		}
+		g.frontier = max(g.frontier, min(at, limit))
+		if first == nil || at > limit {
+			return
+		}
+		if spent >= budget {
+			d.again = d.again || budget > 0
+			return
+		}
+		for e := d.peek(first); e != nil && e.At <= limit && spent < budget; e = d.peek(first) {
+			spent += d.admit(first, e)
+			first.cursor.Advance()
+		}
+		d.open.moved = true
+	}
+}
+
+func (d *Dispatcher) peek(s *source) *wire.Event {
+	e, err := s.cursor.Peek(d.db, d.ends[s.index])
+	if err != nil {
+		d.fail(fmt.Errorf("read topic %s: %w", s.Topic, err))
+		return nil
+	}
+	return e
+}
+
+// admit sends an event to its grain, and returns the size of the message.
+func (d *Dispatcher) admit(s *source, e *wire.Event) int {
+	m := wire.Message{
+		Kind: wire.KindEvent, Action: s.action, ID: s.id.Child(s.cursor.Offset()), At: e.At, Time: e.Time,
+		Payload: e.Payload, Headers: e.Headers, Expired: e.Expired,
+	}
+	if s.sameKey {
+		d.enqueueNew(s.table, e.Key, &m)
+	} else {
+		m.Key, m.HasKey = e.Key, true
+		d.route(s, &m)
+	}
+	return len(d.scratch)
+}
+
+// route finds the grain of an event that is re-keyed. One that has none becomes a dead letter.
+func (d *Dispatcher) route(s *source, m *wire.Message) {
+	var (
+		key string
+		err error
+	)
+	switch {
+	case s.OneGrain:
+	case s.KeyField == "":
+		key, err = s.table.KeyType.Canonical(m.Key)
+	default:
+		if key, err = s.table.KeyType.FromField(value.Field(m.Payload, s.KeyField)); err != nil {
+			err = fmt.Errorf("field %q: %w", s.KeyField, err)
+		}
+	}
+	if err == nil {
+		d.enqueueNew(s.table, key, m)
+		return
+	}
+	d.scratch = wire.AppendMessage(d.scratch[:0], m)
+	d.bury(letter{table: s.table.ID, subscription: s.ID, cause: "cannot route the event: " + err.Error(), message: wire.View(d.scratch)})
+}
+
+func (d *Dispatcher) caughtUp() bool {
+	return !slices.ContainsFunc(d.sources, func(s *source) bool { return s.cursor.Offset() < d.ends[s.index].Offset })
+}
+
+func (d *Dispatcher) sealIntake(b *pebble.Batch) {
+	for _, s := range d.sources {
+		if offset := s.cursor.Offset(); offset != s.saved {
+			WriteCursor(b, s.ID, offset)
+			s.saved = offset
+		}
+	}
+	for _, g := range d.groups {
+		if g.sealedRows, g.openRows = g.openRows, false; g.ordered && !g.unfinished() {
+			g.sealedProgress = g.frontier
+		}
+		g.settled = g.frontier
+	}
+}
+
+func (d *Dispatcher) finishIntake() {
+	for _, g := range d.groups {
+		g.progress, g.sealedRows = max(g.progress, g.sealedProgress), false
+	}
+}

@@ -1,0 +1,91 @@
+package grain
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/grainmill/grainmill/internal/ledger"
+	"github.com/grainmill/grainmill/internal/wire"
+	"github.com/grainmill/grainmill/topic"
+)
+
+// blockBytes is about the most that a reader must load to get at one published event.
+const blockBytes = 256 << 10
+
+// outgoing is what an epoch publishes to one topic.
+type outgoing struct {
+	stamped, kept packed // under the time of the commit, and under their turns' times
+}
+
+type packed struct {
+	bytes  []byte
+	events []extent
+}
+
+type extent struct {
+	at         int64
+	start, end uint32
+}
+
+func (d *Dispatcher) publish(from *group, r *wire.Reader) {
+	log := topic.Log(r.Uint32())
+	before := r.Rest()
+	var e wire.Event
+	r.Event(&e)
+	event := before[:len(before)-len(r.Rest())]
+
+	out := d.open.published[log]
+	if out == nil {
+		if out = new(outgoing); d.open.published == nil {
+			d.open.published = map[topic.Log]*outgoing{}
+		}
+		d.open.published[log] = out
+	}
+	p := &out.stamped
+	if e.HasAt {
+		p, from.openRows = &out.kept, true
+	}
+	if cap(p.bytes)-len(p.bytes) < len(event) {
+		p.bytes = slices.Grow(p.bytes, len(p.bytes)+len(event)) // append alone grows a large slice by a quarter
+	}
+	p.events = append(p.events, extent{at: e.At, start: uint32(len(p.bytes)), end: uint32(len(p.bytes) + len(event))})
+	p.bytes = append(p.bytes, event...)
+	d.open.bytes += len(event)
+}
+
+func (o *outgoing) appendBatches(batches []ledger.Published, log topic.Log) []ledger.Published {
+	o.kept.sortByTime()
+	return o.stamped.appendBatches(o.kept.appendBatches(batches, log, true), log, false)
+}
+
+// sortByTime merges the rows of different grains. Those of one grain keep their order.
+func (p *packed) sortByTime() {
+	inOrder := func(a, b extent) int {
+		if a.at != b.at {
+			return cmp.Compare(a.at, b.at)
+		}
+		return cmp.Compare(a.start, b.start)
+	}
+	if slices.IsSortedFunc(p.events, inOrder) {
+		return
+	}
+	slices.SortFunc(p.events, inOrder)
+	sorted := make([]byte, 0, len(p.bytes))
+	for i, e := range p.events {
+		p.events[i].start = uint32(len(sorted))
+		sorted = append(sorted, p.bytes[e.start:e.end]...)
+		p.events[i].end = uint32(len(sorted))
+	}
+	p.bytes = sorted
+}
+
+func (p *packed) appendBatches(batches []ledger.Published, log topic.Log, keepsTime bool) []ledger.Published {
+	first := 0
+	for i, e := range p.events {
+		if start := p.events[first].start; e.end-start >= blockBytes || i == len(p.events)-1 {
+			events := topic.Batch{Events: wire.View(p.bytes[start:e.end]), Count: i + 1 - first, KeepsTime: keepsTime, LastTime: e.at}
+			batches, first = append(batches, ledger.Published{Log: log, Events: events}), i+1
+		}
+	}
+	return batches
+}

@@ -1,0 +1,78 @@
+package grain
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/grainmill/grainmill/internal/cell"
+)
+
+// maxListed is the most blocked grains that a status names.
+const maxListed = 100
+
+// Status says what an app has left to do. Times are in Unix milliseconds.
+type Status struct {
+	Subscriptions []SubscriptionStatus
+	Tables        []TableStatus
+	Blocked       []Blocked // the longest blocked
+	BlockedCount  int
+	DeadCount     int
+	NextTimer     int64    // when a timer or a ttl is next due, or cell.Never
+	NextRetry     int64    // likewise for a blocked grain
+	Problems      []string // plugins that do not start
+}
+
+// SubscriptionStatus is how far a subscription is behind.
+type SubscriptionStatus struct {
+	Name, Topic, Table, Action string
+	Lag                        uint64 // events that have not reached a mailbox
+}
+
+// TableStatus is what waits at a table's grains.
+type TableStatus struct {
+	Name   string
+	Parked int // messages that slow or blocked grains have on disk
+}
+
+// Blocked is a grain whose first message keeps failing.
+type Blocked struct {
+	Table, Key, Action, Error string
+	Attempts                  int
+	Since, RetryAt            int64
+}
+
+// Status returns the app's status.
+func (d *Dispatcher) Status(ctx context.Context) (*Status, error) {
+	return ask(ctx, d, func(reply func(*Status, error)) { reply(d.status(), nil) })
+}
+
+func (d *Dispatcher) status() *Status {
+	s := &Status{BlockedCount: len(d.failing), DeadCount: d.dead.count, NextTimer: d.nextWake(-cell.Never), NextRetry: cell.Never}
+	for _, src := range d.sources {
+		lag := d.ends[src.index].Offset - src.cursor.Offset()
+		s.Subscriptions = append(s.Subscriptions, SubscriptionStatus{src.Name, src.Topic, src.Table, src.Action, lag})
+	}
+	for _, spec := range d.App.Tables {
+		s.Tables = append(s.Tables, TableStatus{spec.Name, d.tables[spec.ID].parked})
+	}
+	for _, r := range d.runners {
+		if err := r.link.Trouble(); err != nil {
+			s.Problems = append(s.Problems, err.Error())
+		}
+	}
+	for g := range d.failing {
+		t := g.trouble
+		s.NextRetry = min(s.NextRetry, t.retryAt)
+		b := Blocked{g.table.spec.Name, g.key, d.actionName(t.Action), t.Error, t.Attempts, t.Since, t.retryAt}
+		if i, _ := slices.BinarySearchFunc(s.Blocked, b, longestFirst); i < maxListed {
+			s.Blocked = slices.Insert(s.Blocked[:min(len(s.Blocked), maxListed-1)], i, b)
+		}
+	}
+	return s
+}
+
+func longestFirst(a, b Blocked) int {
+	return cmp.Or(cmp.Compare(a.Since, b.Since), strings.Compare(a.Table, b.Table), strings.Compare(a.Key, b.Key))
+}

@@ -1,0 +1,88 @@
+package grain
+
+import (
+	"context"
+	"slices"
+
+	"github.com/grainmill/grainmill/internal/fault"
+)
+
+// patientAttempts is how many failures in a row make a grain count as blocked for Wait. They take about
+// 0.6 s, which rides out a hiccup.
+const patientAttempts = 6
+
+type waiter struct {
+	ctx     context.Context
+	number  uint64
+	began   int64
+	patient bool
+	reply   func(*Status, error)
+}
+
+// Wait returns the status once the app has nothing left to do but timers that are not yet due, and all
+// that it did has committed. A failing grain first gets a fresh attempt, and time to recover.
+func (d *Dispatcher) Wait(ctx context.Context) (*Status, error) { return d.wait(ctx, true) }
+
+// Settle is Wait for a virtual clock: a failing grain counts as blocked until its retry is due.
+func (d *Dispatcher) Settle(ctx context.Context) (*Status, error) { return d.wait(ctx, false) }
+
+func (d *Dispatcher) wait(ctx context.Context, patient bool) (*Status, error) {
+	return ask(ctx, d, func(reply func(*Status, error)) {
+		d.waits++
+		d.waiters = append(d.waiters, &waiter{ctx: ctx, number: d.waits, began: d.now, patient: patient, reply: reply})
+		if patient {
+			for g := range d.failing {
+				d.retryNow(g)
+			}
+		}
+	})
+}
+
+func (d *Dispatcher) answerWaiters() {
+	if len(d.waiters) == 0 {
+		return
+	}
+	busy := d.load[brisk].grains+d.load[slow].grains > 0
+	quiet := !busy && !d.again && !d.dirty() && d.sealed == nil && len(d.arrived)+len(d.held) == 0
+	done := quiet && (d.caughtUp() || !d.room())
+	d.waiters = slices.DeleteFunc(d.waiters, func(w *waiter) bool {
+		for _, r := range d.runners {
+			if err := r.link.Trouble(); err != nil && (busy || len(d.failing) > 0) {
+				w.reply(nil, fault.Failed.Errorf("%w", err))
+				return true
+			}
+		}
+		if done && (d.nextWake(-1) > w.began || !d.room()) && d.onlyBlockedLeft(w) {
+			w.reply(d.status(), nil)
+			return true
+		}
+		return w.ctx.Err() != nil
+	})
+}
+
+func (d *Dispatcher) onlyBlockedLeft(w *waiter) bool {
+	for g := range d.failing {
+		t := g.trouble
+		switch {
+		case !w.patient && g.place != resting:
+			return false
+		case !w.patient:
+		case t.attemptedIn < w.number:
+			d.retryNow(g) // its attempt was already running when the wait began
+			d.again = d.again || d.ready.len() > 0
+			return false
+		case t.Attempts < d.patienceFor(t):
+			return false
+		}
+	}
+	return true
+}
+
+// patienceFor returns how many attempts a grain gets before a wait gives up on it. One whose attempts
+// take long, as they do when it hangs, gets no more than it had.
+func (d *Dispatcher) patienceFor(t *trouble) int {
+	if d.now-t.Since > firstPause<<patientAttempts {
+		return 0
+	}
+	return patientAttempts
+}

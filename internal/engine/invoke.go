@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/grainmill/grainmill/grain"
+	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/fault"
+	"github.com/grainmill/grainmill/internal/limit"
+	"github.com/grainmill/grainmill/internal/receipt"
+	"github.com/grainmill/grainmill/internal/value"
+	"github.com/grainmill/grainmill/internal/wire"
+)
+
+// idSource names the requests that came without an id, so that they can be retried across a deploy.
+type idSource struct {
+	prefix string
+	count  *atomic.Uint64
+}
+
+func newIDSource() idSource { return idSource{prefix: rand.Text()[:16], count: new(atomic.Uint64)} }
+
+func (s idSource) or(id string) string {
+	if id != "" {
+		return id
+	}
+	return string(binary.BigEndian.AppendUint64([]byte(s.prefix), s.count.Add(1)))
+}
+
+// Call is a client's call of an action.
+type Call struct {
+	App, Table, Key, Action string
+	Payload                 value.Value
+	Headers                 wire.Headers
+	ID                      string // its idempotency key, if it has one
+}
+
+// Invoke runs an action, and returns its reply once the turn has committed. If ctx ends first, the call
+// may still take effect.
+func (e *Engine) Invoke(ctx context.Context, c Call) (value.Value, error) {
+	err := cmp.Or(checkID(c.ID), checkValue("the payload", c.Payload), limit.Check("the set of headers", len(c.Headers), limit.Headers))
+	if err != nil {
+		return value.Value{}, fault.Invalid.Errorf("%w", err)
+	}
+	id := e.ids.or(c.ID)
+	return withDispatcher(ctx, e, c.App, func(d *grain.Dispatcher) (value.Value, error) {
+		action, err := d.App.Action(c.Table, c.Action)
+		if err != nil {
+			return value.Value{}, err
+		}
+		if action.Internal {
+			return value.Value{}, fault.Denied.Errorf("action %s of table %s is internal, and takes no outside calls", c.Action, c.Table)
+		}
+		spec, key, err := locate(d.App, c.Table, c.Key)
+		if err != nil {
+			return value.Value{}, err
+		}
+		return outcome(d.Submit(ctx, &grain.Request{
+			ID: id, Receipt: receipt.Scope(receipt.ForCall, action.ID, id, key), Table: spec.ID,
+			Hash:  xxhash.Sum64(value.Append(make([]byte, 0, 128), c.Payload)),
+			Parts: []grain.Part{{Key: key, Message: wire.Message{Action: action.ID, Payload: c.Payload, Headers: c.Headers}}},
+		}))
+	})
+}
+
+func checkValue(what string, v value.Value) error {
+	return limit.Check(what, len(value.Raw(v)), limit.Value)
+}
+
+// locate returns a table, and the canonical form of a key in it.
+func locate(a *app.App, table, key string) (*app.Table, string, error) {
+	spec, err := a.Table(table)
+	if err != nil {
+		return nil, "", err
+	}
+	if key, err = spec.KeyType.Canonical(key); err != nil {
+		return nil, "", fault.Invalid.Errorf("%w", err)
+	}
+	return spec, key, nil
+}
+
+func outcome(reply grain.Reply, err error) (value.Value, error) {
+	switch {
+	case err != nil:
+		return value.Value{}, err
+	case reply.Outcome == wire.Replied:
+		return reply.Value, nil
+	case reply.Outcome == wire.Rejected:
+		return value.Value{}, &fault.Error{Class: fault.Rejected, Err: errors.New(reply.Value.Text())}
+	}
+	return value.Value{}, fault.Failed.Errorf("the handler failed: %s", reply.Value.Text())
+}
+
+// Write is a client's change to a grain. With SetValue or SetEntry, an absent Value removes it.
+type Write struct {
+	Key         string
+	Op          wire.WriteOp
+	Map, MapKey string
+	Value       value.Value
+}
+
+// Write makes each change in a turn of its grain, in order, and returns once all have committed. If any is
+// invalid none is made. A repeat under the same id, if that is not empty, changes nothing.
+func (e *Engine) Write(ctx context.Context, appName, table, id string, writes []Write) error {
+	if err := checkID(id); err != nil {
+		return fault.Invalid.Errorf("%w", err)
+	}
+	id = e.ids.or(id)
+	_, err := withDispatcher(ctx, e, appName, func(d *grain.Dispatcher) (value.Value, error) {
+		spec, err := d.App.Table(table)
+		if err != nil || len(writes) == 0 {
+			return value.Value{}, err
+		}
+		r := &grain.Request{ID: id, Receipt: receipt.Scope(receipt.ForWrite, spec.ID, id, ""), Table: spec.ID}
+		if r.Parts, r.Hash, err = writeParts(spec, writes); err != nil {
+			return value.Value{}, fault.Invalid.Errorf("%w; nothing was written", err)
+		}
+		return outcome(d.Submit(ctx, r))
+	})
+	return err
+}
+
+func writeParts(spec *app.Table, writes []Write) (parts []grain.Part, hash uint64, _ error) {
+	var body []byte
+	parts = make([]grain.Part, len(writes))
+	for i, w := range writes {
+		key, err := spec.KeyType.Canonical(w.Key)
+		err = cmp.Or(err, checkValue("the value", w.Value),
+			limit.Check("the name of the map", len(w.Map), limit.Name), limit.Check("the map key", len(w.MapKey), limit.MapKey))
+		if err != nil {
+			return nil, 0, fmt.Errorf("write %d: %w", i+1, err)
+		}
+		ref := wire.WriteRef(w.Op, w.Map, w.MapKey)
+		parts[i] = grain.Part{Key: key, Message: wire.Message{Kind: wire.KindWrite, Ref: ref, Payload: w.Value}}
+		body = wire.AppendValue(wire.AppendString(wire.AppendString(body, key), ref), w.Value)
+	}
+	return parts, xxhash.Sum64(body), limit.Check("the batch", len(body), limit.Batch)
+}

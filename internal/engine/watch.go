@@ -1,0 +1,193 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/batchrepr"
+
+	"github.com/grainmill/grainmill/internal/cell"
+	"github.com/grainmill/grainmill/internal/keys"
+	"github.com/grainmill/grainmill/internal/value"
+	"github.com/grainmill/grainmill/table"
+)
+
+// Change is the state of a grain after a commit.
+type Change struct {
+	Key     string
+	Value   value.Value
+	Deleted bool
+}
+
+// ChangePage is some changes in order. A watch begins with a listing of every grain, and lists them again
+// if it has fallen too far behind. A grain that a listing lacks is gone.
+type ChangePage struct {
+	ListingStarts, ListingEnds bool
+	Changes                    []Change
+}
+
+// watcherBytes is how far a watcher may fall behind before its changes are dropped for a listing.
+const watcherBytes = 16 << 20
+
+type watcher struct {
+	table   table.Table
+	key     *string
+	signal  chan struct{}
+	changes []Change
+	bytes   int
+	behind  bool
+}
+
+// watches takes the changes to grains from the epochs as they commit. Every write changes a grain's head.
+type watches struct {
+	mu      sync.Mutex
+	byTable map[uint32][]*watcher
+}
+
+func (ws *watches) observe(_ uint64, writes []byte) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if len(ws.byTable) == 0 {
+		return
+	}
+	for r := batchrepr.Read(writes); ; {
+		kind, stored, head, ok, _ := r.Next() // Pebble has just applied these bytes
+		if !ok {
+			return
+		}
+		if keys.Space(stored[0]) != keys.Grains || kind == pebble.InternalKeyKindRangeDelete {
+			continue
+		}
+		if watchers := ws.byTable[keys.ID(stored)]; len(watchers) > 0 {
+			if key, name := watchers[0].table.SplitKey(stored); len(name) == 0 {
+				h := cell.ParseHead(string(head))
+				for _, w := range watchers {
+					w.add(Change{Key: key, Value: h.Value, Deleted: !h.Exists()})
+				}
+			}
+		}
+	}
+}
+
+func (w *watcher) add(c Change) {
+	if w.behind || w.key != nil && *w.key != c.Key {
+		return
+	}
+	w.changes = append(w.changes, c)
+	if w.bytes += 64 + len(c.Key) + value.Size(c.Value); w.bytes > watcherBytes {
+		w.changes, w.behind = nil, true
+	}
+	select {
+	case w.signal <- struct{}{}:
+	default:
+	}
+}
+
+func (ws *watches) join(w *watcher) (leave func()) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if ws.byTable == nil {
+		ws.byTable = map[uint32][]*watcher{}
+	}
+	id := w.table.ID
+	ws.byTable[id] = append(ws.byTable[id], w)
+	return func() {
+		ws.mu.Lock()
+		defer ws.mu.Unlock()
+		if ws.byTable[id] = slices.DeleteFunc(ws.byTable[id], func(x *watcher) bool { return x == w }); len(ws.byTable[id]) == 0 {
+			delete(ws.byTable, id)
+		}
+	}
+}
+
+// Watch sends the committed changes of a table, or of one grain, until ctx ends. Send must return once
+// ctx has ended, and ctx must end before the engine is closed.
+func (e *Engine) Watch(ctx context.Context, appName, tableName string, key *string, send func(ChangePage) error) error {
+	a, err := e.App(appName)
+	if err != nil {
+		return err
+	}
+	spec, err := a.Table(tableName)
+	if key != nil {
+		var canonical string
+		spec, canonical, err = locate(a, tableName, *key)
+		key = &canonical
+	}
+	if err != nil {
+		return err
+	}
+	w := &watcher{table: table.Of(spec), key: key, signal: make(chan struct{}, 1), behind: true}
+	defer e.watches.join(w)()
+	for {
+		e.watches.mu.Lock()
+		changes, behind := w.changes, w.behind
+		w.changes, w.bytes = nil, 0
+		e.watches.mu.Unlock()
+		pages := changePager{send: send, room: newPageRoom(0)}
+		if behind {
+			pages.err = e.read(func() error { return e.list(w, &pages) })
+		}
+		for _, c := range changes {
+			pages.add(c)
+		}
+		if len(pages.page.Changes) > 0 || pages.page.ListingEnds {
+			pages.flush()
+		}
+		if pages.err != nil {
+			return pages.err
+		}
+		stillThere := func() bool { now, _ := e.table(appName, tableName); return now != nil && now.ID == spec.ID }
+		if err := e.await(ctx, appName, w.signal, stillThere); err != nil {
+			return err
+		}
+	}
+}
+
+// list sends the grains as they are at the moment from which the watcher gets changes again.
+func (e *Engine) list(w *watcher, pages *changePager) (err error) {
+	e.watches.mu.Lock()
+	snapshot := e.db.NewSnapshot()
+	w.behind = false
+	e.watches.mu.Unlock()
+	defer snapshot.Close()
+
+	pages.page.ListingStarts = true
+	add := func(key string, head *cell.Head) bool {
+		return !head.Exists() || pages.add(Change{Key: key, Value: head.Value})
+	}
+	if w.key == nil {
+		err = w.table.Scan(snapshot, Range{}, add)
+	} else {
+		var head cell.Head
+		head, err = w.table.Grain(snapshot, *w.key).Head()
+		add(*w.key, &head)
+	}
+	if pages.page.ListingEnds = true; err != nil {
+		return err
+	}
+	return pages.err
+}
+
+type changePager struct {
+	send func(ChangePage) error
+	page ChangePage
+	room pageRoom
+	err  error
+}
+
+func (p *changePager) add(c Change) bool {
+	for !p.room.take(len(c.Key) + value.Size(c.Value)) {
+		p.flush()
+	}
+	p.page.Changes = append(p.page.Changes, c)
+	return p.err == nil
+}
+
+func (p *changePager) flush() {
+	if p.err == nil {
+		p.err = p.send(p.page)
+	}
+	p.page, p.room = ChangePage{}, newPageRoom(0)
+}
