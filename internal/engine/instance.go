@@ -14,6 +14,7 @@ import (
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/link"
+	"github.com/grainmill/grainmill/internal/query"
 	"github.com/grainmill/grainmill/internal/turn"
 )
 
@@ -146,7 +147,7 @@ func (e *Engine) connect(ctx context.Context, a *app.App) (links []*link.Link, e
 }
 
 // builtIn is the program of the actions that need no plugin.
-func (e *Engine) builtIn() *turn.Program { return &turn.Program{} }
+func (e *Engine) builtIn() *turn.Program { return &turn.Program{Providers: []turn.Provider{query.Provide}} }
 
 func checkServed(a *app.App, links []*link.Link) error {
 	var missing []string
