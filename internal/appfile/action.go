@@ -29,7 +29,7 @@ func readActionType(n node) app.ActionType {
 		n.fail("type java is not supported: handlers are written in Go; write `type: go`, and list the Go program under plugins")
 		return app.TypeGo
 	}
-	return cmp.Or(app.ActionType(n.oneOf(string(app.TypeGo))), app.TypeGo)
+	return cmp.Or(app.ActionType(n.oneOf(string(app.TypeGo), string(app.TypeWindow))), app.TypeGo)
 }
 
 // readAction completes a copy of what the handler's actions share.
@@ -41,9 +41,14 @@ func (l *loader) readAction(n node, action app.Action, table tableScope) {
 	if strings.Contains(action.Name, ".") {
 		name.fail("action_name %q holds a period, which in handler.Actions parts a table from its action; use _ or -", action.Name)
 	}
-	action.Method = cmp.Or(m.get("method_name").name(), action.Name)
 	readSettings(m, &action, table)
 	l.app.Actions = append(l.app.Actions, &action)
+	if action.Type == app.TypeWindow {
+		l.readQuery(m, &action, table)
+		return
+	}
+	action.Method = cmp.Or(m.get("method_name").name(), action.Name)
+	m.refuse("query", "its handler is of type go; give the handler `type: window`")
 	l.readSubscriptions(m.get("subscriptions"), &action, table)
 }
 
@@ -61,6 +66,9 @@ func readSettings(m *mapping, action *app.Action, table tableScope) {
 
 func readErrorTopic(n node, table tableScope) string {
 	return n.topicRef(func(topic *app.Topic) {
+		if topic.Schema != nil {
+			n.fail("topic %s has a schema, which reports of dead letters would not fit; use a topic without one", topic.Name)
+		}
 		if !keysFit(table.KeyType, topic.KeyType) {
 			n.fail("topic %s has %s keys, so it cannot take the %s keys of table %s; give both the same key_type",
 				topic.Name, topic.KeyType, table.KeyType, table.Name)

@@ -1,4 +1,4 @@
-// Package appfile reads app.yaml into an app.App, and reports each mistake with its file, line and remedy.
+// Package appfile reads app.yaml, or a .siddhi file, into an app.App, and reports each mistake with its file, line and remedy.
 //
 // Each section of the file has a Go file of its own. A section knows a key by asking its mapping for
 // it; whatever nobody asks for is reported as unknown. Checks that look across sections go in loader.later.
@@ -11,9 +11,12 @@ import (
 	"slices"
 	"strings"
 
+	"gopkg.in/yaml.v3"
+
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/limit"
+	"github.com/grainmill/grainmill/internal/query"
 )
 
 // Load reads and checks an app file, or the app.yaml in a directory.
@@ -43,17 +46,29 @@ func Read(path string) (file string, source []byte, err error) {
 // Parse checks the source of an app file, and opens no other. The error is of class fault.Invalid, and
 // has a line "name:line: cause; remedy" for each mistake.
 func Parse(name string, source []byte) (*app.App, error) {
-	l := &loader{app: &app.App{}, topics: map[string]*app.Topic{}}
-	if root := l.document(source); root != nil {
+	l, _ := load(name, source)
+	if err := l.problems.err(name); err != nil {
+		return nil, err
+	}
+	return l.app, nil
+}
+
+func load(name string, source []byte) (l *loader, root *yaml.Node) {
+	l = &loader{app: &app.App{}, topics: map[string]*app.Topic{}}
+	switch {
+	case !l.decode(source):
+	case isSiddhi(name):
+		root = l.translate(name)
+	default:
+		root = l.document([]byte(l.text))
+	}
+	if root != nil {
 		l.readApp(l.node(root, "the file", root.Line))
 	}
 	for _, check := range l.checks {
 		check()
 	}
-	if err := l.problems.err(name); err != nil {
-		return nil, err
-	}
-	return l.app, nil
+	return l, root
 }
 
 // loader builds one app. After a mistake it goes on with a zero value, to find the other mistakes too.
@@ -62,6 +77,10 @@ type loader struct {
 	topics   map[string]*app.Topic
 	problems problems
 	checks   []func()
+
+	text        string // of the file
+	queries     []*query.Declaration
+	brokenQuery bool
 }
 
 // later runs check once every section has been read.
@@ -71,10 +90,12 @@ func (l *loader) readApp(n node) {
 	m := n.mapping("an app")
 	defer m.done()
 	l.app.Name = m.require("app_name").name()
+	l.app.Description = m.get("description").text()
 	l.app.PackageID = m.get("package_id").text()
 	l.readPlugins(m.get("plugins"))
 	l.readTopics(m.get("topics"))
 	l.readTables(m.get("tables"))
+	l.linkQueries()
 
 	m.refuse("jars", "handlers are written in Go; write `plugins: [./plugin]`, naming a Go main package or a binary")
 	m.entries = slices.DeleteFunc(m.entries, func(e node) bool {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/appfile"
+	"github.com/grainmill/grainmill/internal/schema"
 )
 
 const (
@@ -24,14 +25,20 @@ const (
 func exampleApp() *app.App {
 	config := json.RawMessage(`{"currency":"EUR","tax_rate":0.19,"api_key":"${PAYMENTS_KEY}"}`)
 	return &app.App{
-		Name: "shop", PackageID: "com.example.shop", Plugins: []app.Plugin{{Path: "./plugin"}},
+		Name: "shop", Description: "Takes orders", PackageID: "com.example.shop", Plugins: []app.Plugin{{Path: "./plugin"}},
 		Topics: []*app.Topic{
 			{Name: "orders", KeyName: "order_id", KeyType: app.KeyLong, RetentionAge: 7 * day},
 			{Name: "failed_orders", KeyType: app.KeyString, RetentionAge: 28 * day, RetentionBytes: 1e9},
+			{
+				Name: "payments", KeyType: app.KeyString, Schema: must(schema.Parse("shop string, paid long, amount double")),
+				TimeField: "paid", MaxLateness: 5 * time.Minute, IdleTimeout: 30 * time.Minute,
+			},
+			{Name: "hourly_takings", KeyType: app.KeyString, Schema: must(schema.Parse("shop string, total double"))},
 		},
 		Tables: []*app.Table{
 			{Name: "orders", KeyType: app.KeyLong, TTL: 90 * day},
 			{Name: "customers", KeyType: app.KeyString},
+			{Name: "takings.hourly", KeyType: app.KeyString},
 			{Name: "prices", KeyType: app.KeyString},
 		},
 		Actions: []*app.Action{
@@ -48,6 +55,16 @@ func exampleApp() *app.App {
 				Table: "customers", Name: "addSpending", Method: "addSpending", Type: app.TypeGo,
 				Handler: "Customers", Timeout: app.DefaultTimeout, Batch: true,
 			},
+			{
+				Table: "takings.hourly", Name: "hourly", Type: app.TypeWindow, Handler: "Takings",
+				Timeout: app.DefaultTimeout, KeepsTime: []string{"hourly_takings"},
+				Query: &app.Query{
+					Text:        "from payments#window.timeBatch(1 hour, 0)\nselect shop, sum(amount) as total\ninsert into hourly_takings\n",
+					PartitionBy: "shop", Stateful: true, Clock: &app.EventTime{Field: "paid", Lateness: 300_000, Idle: 1_800_000},
+					Meaning: "from payments#window.timeBatch(3600000L, 0) select shop, sum(amount) as total insert into hourly_takings; " +
+						"reading (shop string, paid long, amount double); partition by shop; on event time paid",
+				},
+			},
 		},
 		Subscriptions: []*app.Subscription{
 			{Name: "newOrders", Topic: "orders", Table: "orders", Action: "place"},
@@ -55,6 +72,7 @@ func exampleApp() *app.App {
 				Name: "ordersByCustomer", Topic: "orders", Table: "customers", Action: "addSpending",
 				KeyField: "customer", Start: app.StartOldest,
 			},
+			{Name: "payments", Topic: "payments", Table: "takings.hourly", Action: "hourly", KeyField: "shop"},
 		},
 	}
 }

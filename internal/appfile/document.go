@@ -23,17 +23,22 @@ const (
 	nodeCost    = 8 // what a node counts for beside its text
 )
 
-// document returns the root of the one YAML document in source, or nil after reporting why there is none.
-func (l *loader) document(source []byte) *yaml.Node {
+// decode sets the file's text, or reports why it cannot.
+func (l *loader) decode(source []byte) bool {
 	if len(source) > limit.AppFile {
 		l.problems.add(1, "the file is over the limit of %d bytes; keep bulk data in a table, with `grainmill load`", limit.AppFile)
-		return nil
+		return false
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), source)
 	if err != nil {
 		l.problems.add(1, "%v; save the file as UTF-8", err)
-		return nil
 	}
+	l.text = string(text)
+	return err == nil
+}
+
+// document returns the root of the one YAML document in text, or nil after reporting why there is none.
+func (l *loader) document(text []byte) *yaml.Node {
 	roots, err := documents(text)
 	switch {
 	case err != nil:

@@ -45,7 +45,7 @@ func TestMistakes(t *testing.T) {
 		{"app_name:", `1: app_name has no value`},
 		{"appName: a", `1: unknown key "appName" in an app; did you mean app_name`},
 		{"name: a", `1: unknown key "name" in an app; did you mean app_name`},
-		{"app_name: a\ncolour: red", `2: unknown key "colour".*one of app_name, package_id, plugins, topics, tables`},
+		{"app_name: a\ncolour: red", `2: unknown key "colour".*one of app_name, description, package_id, plugins, topics, tables`},
 		{"app_name: a\napp_name: b", `2: key "app_name" is already set on line 1`},
 		{"app_name: ../a", `1: app_name "../a" is not a valid name`},
 		{"app_name: [a]", `1: app_name must be a single value`},

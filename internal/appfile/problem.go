@@ -12,8 +12,8 @@ import (
 const maxProblems = 100
 
 type problem struct {
-	line int
-	text string
+	line, column int // the column is 0 unless the mistake is in a query
+	text         string
 }
 
 type problems []problem
@@ -22,7 +22,11 @@ func (ps *problems) full() bool { return len(*ps) >= maxProblems }
 
 // add records a mistake once, however many aliases lead to it.
 func (ps *problems) add(line int, format string, args ...any) {
-	if p := (problem{line, fmt.Sprintf(format, args...)}); !ps.full() && !slices.Contains(*ps, p) {
+	ps.addAt(line, 0, fmt.Sprintf(format, args...))
+}
+
+func (ps *problems) addAt(line, column int, text string) {
+	if p := (problem{line, column, text}); !ps.full() && !slices.Contains(*ps, p) {
 		*ps = append(*ps, p)
 	}
 }
@@ -34,7 +38,11 @@ func (ps *problems) err(file string) error {
 	slices.SortStableFunc(*ps, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
 	var lines []string
 	for _, p := range *ps {
-		lines = append(lines, fmt.Sprintf("%s:%d: %s", file, p.line, p.text))
+		place := fmt.Sprintf("%s:%d", file, p.line)
+		if p.column > 0 {
+			place += fmt.Sprintf(":%d", p.column)
+		}
+		lines = append(lines, place+": "+p.text)
 	}
 	if ps.full() {
 		lines = append(lines, fmt.Sprintf("%s: stopped after %d mistakes", file, maxProblems))

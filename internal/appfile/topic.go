@@ -2,10 +2,12 @@ package appfile
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
 	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/schema"
 )
 
 func (l *loader) readTopics(n node) {
@@ -18,10 +20,48 @@ func (l *loader) readTopics(n node) {
 			KeyType: m.get("key_type").keyType(),
 		}
 		topic.RetentionAge, topic.RetentionBytes = readRetention(m.get("retention"))
+		l.readSchema(m.get("schema"), topic)
+		l.readEventTime(m, topic)
 		m.done()
 		l.addTopic(topic)
 	}
 }
+
+func (l *loader) readSchema(n node, topic *app.Topic) {
+	if text := n.text(); text != "" {
+		var err error
+		if topic.Schema, err = schema.Parse(text); err != nil {
+			n.fail("%v", err)
+		}
+	}
+	l.brokenQuery = l.brokenQuery || n.exists() && topic.Schema == nil
+}
+
+func (l *loader) readEventTime(m *mapping, topic *app.Topic) {
+	field, lateness, idle := m.get("time_field"), m.get("max_lateness"), m.get("idle_timeout")
+	topic.TimeField, topic.IdleTimeout = field.text(), idle.duration()
+	if !zero.MatchString(lateness.text()) {
+		topic.MaxLateness = lateness.duration()
+	}
+	for _, n := range []node{lateness, idle} {
+		if n.exists() && !field.exists() {
+			n.fail("%s needs a time_field; name the field that holds each event's time", n.key)
+		}
+	}
+	l.later(func() { // a query may supply the schema
+		switch i, err := topic.Schema.Lookup(topic.TimeField); {
+		case topic.TimeField == "":
+		case topic.Schema == nil:
+			field.fail("time_field needs a schema; add one that has `%s long`", topic.TimeField)
+		case err != nil:
+			field.fail("time_field: %v", err)
+		case topic.Schema[i].Type != schema.Long && topic.Schema[i].Type != schema.String:
+			field.fail("time_field %s is %s; make it a long of Unix milliseconds, or a string in ISO 8601", topic.TimeField, topic.Schema[i].Type.Noun())
+		}
+	})
+}
+
+var zero = regexp.MustCompile(`^0+ *[a-z]*$`)
 
 func (l *loader) addTopic(topic *app.Topic) {
 	l.app.Topics = append(l.app.Topics, topic)
