@@ -6,10 +6,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/grainmill/grainmill/client"
+	"github.com/grainmill/grainmill/internal/testbed/demo"
 )
 
 // Server is a server process, with a data directory and ports of its own.
@@ -97,4 +99,12 @@ func (s *Server) Must(stdin string, args ...string) string {
 		s.t.Fatalf("grainmill %s exited with %d:\n%s", strings.Join(args, " "), result.Code, result.Stderr)
 	}
 	return strings.TrimSuffix(result.Stdout, "\n")
+}
+
+// DemoApp writes an app.yaml that has the text of package demo's and names its built plugin, after replacing
+// each old text with a new one. It returns the path.
+func DemoApp(t testing.TB, oldNew ...string) string {
+	t.Helper()
+	plugin := Build(t, module+"/internal/testbed/demo/plugin")
+	return WriteFile(t, "app.yaml", strings.NewReplacer(append(oldNew, "./plugin", strconv.Quote(plugin))...).Replace(demo.YAML))
 }
