@@ -18,6 +18,8 @@ type Request struct {
 	Hash    uint64 // of its body
 	Table   uint32
 	Parts   []Part
+	// ReadOnly says that a repeat does no harm, so its reply is not kept.
+	ReadOnly bool
 }
 
 // Part is one message of a request. The dispatcher gives it its id, times and caller.
@@ -49,6 +51,7 @@ type call struct {
 	attempts  []*attempt
 	recorded  bool // as pending
 	touched   bool // it is in the open epoch's list
+	readOnly  bool
 	sealed    bool // it is in the sealed epoch's list
 }
 
@@ -175,7 +178,7 @@ func (d *Dispatcher) admitCall(a *attempt) {
 	case found:
 		a.reply(Reply{first.Outcome, first.Value}, nil)
 	default:
-		c := &call{receipt: a.Receipt, hash: a.Hash, remaining: len(a.Parts), attempts: []*attempt{a}}
+		c := &call{receipt: a.Receipt, hash: a.Hash, remaining: len(a.Parts), attempts: []*attempt{a}, readOnly: a.ReadOnly}
 		d.byReceipt[c.receipt] = c
 		d.touchCall(c)
 		t, id, caller := d.tables[a.Table], wire.IDOf(d.App.Seed, a.Receipt), wire.ClientCaller(a.Receipt)
@@ -217,7 +220,7 @@ func (d *Dispatcher) sealCalls(e *epoch) {
 		if c.recorded {
 			keys.Delete(e.writes, d.pendingKey(c.receipt))
 		}
-		if c.reply.Outcome != wire.Failed { // a failure left no trace, so its id may be used again
+		if c.reply.Outcome != wire.Failed && !c.readOnly { // a failure left no trace, so its id may be used again
 			receipt.Put(e.writes, d.now, c.receipt, receipt.Receipt{Hash: c.hash, Outcome: c.reply.Outcome, Value: c.reply.Value})
 		}
 	}

@@ -1,6 +1,9 @@
 package app
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // TypeWindow is an action that runs a SiddhiQL query.
 const TypeWindow ActionType = "window"
@@ -32,4 +35,15 @@ type EventTime struct {
 	// Patience is set where silence does not prove that the input has ended. A quiet partition then flushes
 	// only what the wall clock has passed by this much.
 	Patience int64 `json:"patience,omitempty"`
+}
+
+// Query returns the action of a query, by its name, that of the table that it is declared in, or both as
+// TABLE.ACTION.
+func (a *App) Query(name string) (*Action, error) {
+	queries := slices.DeleteFunc(slices.Clone(a.Actions), func(x *Action) bool { return x.Query == nil })
+	matches := slices.DeleteFunc(slices.Clone(queries), func(x *Action) bool { return x.Name != name && x.Table != name+"."+x.Name })
+	if len(matches) == 1 && !slices.ContainsFunc(queries, func(x *Action) bool { return x.Table == name }) {
+		return matches[0], nil
+	}
+	return find("app "+a.Name, "query", name, queries, func(x *Action) string { return x.Table })
 }

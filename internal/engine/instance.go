@@ -153,6 +153,9 @@ func checkServed(a *app.App, links []*link.Link) error {
 	var missing []string
 	for _, action := range a.Actions {
 		if !slices.ContainsFunc(links, func(l *link.Link) bool { return slices.Contains(l.Actions(), action.ID) }) {
+			if action.Query != nil {
+				return query.Unserved(action)
+			}
 			missing = append(missing, fmt.Sprintf("%q of table %s", action.Method, action.Table))
 		}
 	}

@@ -53,7 +53,7 @@ func (e *Engine) Invoke(ctx context.Context, c Call) (value.Value, error) {
 	id := e.ids.or(c.ID)
 	return withDispatcher(ctx, e, c.App, func(d *grain.Dispatcher) (value.Value, error) {
 		action, err := d.App.Action(c.Table, c.Action)
-		if err != nil {
+		if err := cmp.Or(err, refuseQueryTable(d.App, c.Table)); err != nil {
 			return value.Value{}, err
 		}
 		if action.Internal {
@@ -116,7 +116,7 @@ func (e *Engine) Write(ctx context.Context, appName, table, id string, writes []
 	id = e.ids.or(id)
 	_, err := withDispatcher(ctx, e, appName, func(d *grain.Dispatcher) (value.Value, error) {
 		spec, err := d.App.Table(table)
-		if err != nil || len(writes) == 0 {
+		if err := cmp.Or(err, refuseQueryTable(d.App, table)); err != nil || len(writes) == 0 {
 			return value.Value{}, err
 		}
 		r := &grain.Request{ID: id, Receipt: receipt.Scope(receipt.ForWrite, spec.ID, id, ""), Table: spec.ID}

@@ -54,6 +54,15 @@ func provide(ctx context.Context, a *app.App, spec *app.Action, own map[string]w
 	return x.run, nil
 }
 
+// Unserved is the error for a query that no program has offered to run.
+func Unserved(spec *app.Action) error {
+	tree, err := siddhiql.ParseQuery(spec.Query.Text)
+	if err == nil {
+		err = unknownWindow(tree.Window)
+	}
+	return fmt.Errorf("query %s: %w", spec.Table, err)
+}
+
 // action is a query in its app.
 type action struct {
 	*Plan

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/expr"
 	"github.com/grainmill/grainmill/internal/siddhiql"
 	"github.com/grainmill/grainmill/internal/turn"
@@ -18,6 +19,7 @@ type FindRequest struct {
 	Filter string `json:"filter,omitempty"` // a condition on the input's fields
 	Skip   int    `json:"skip,omitempty"`   // the Next of the page before
 	Limit  int    `json:"limit,omitempty"`  // 0 for as many as fit in a page
+	Bytes  int    `json:"bytes,omitempty"`  // the size of a page, if it is to be smaller than usual
 }
 
 // FindReply is one page of a window.
@@ -34,8 +36,23 @@ type Found struct {
 
 const pageBytes = 4 << 20
 
-// CheckFilter compiles the filter of a FindRequest, over the input of a query.
-func (p *Plan) CheckFilter(filter string) ([]expr.Expr, error) {
+// CheckFind returns what is wrong with reading a query's window through a filter.
+func CheckFind(a *app.App, spec *app.Action, filter string) error {
+	tree, err := siddhiql.ParseQuery(spec.Query.Text)
+	if err != nil {
+		return err
+	}
+	if tree.Window == nil {
+		return fmt.Errorf("query %s has no window", spec.Table)
+	}
+	from, err := a.Topic(tree.From.Text)
+	if err == nil {
+		_, err = (&Plan{In: from.Schema, tree: tree}).compileFilter(filter)
+	}
+	return err
+}
+
+func (p *Plan) compileFilter(filter string) ([]expr.Expr, error) {
 	if filter == "" {
 		return nil, nil
 	}
@@ -52,7 +69,7 @@ func (p *Plan) CheckFilter(filter string) ([]expr.Expr, error) {
 func (a *action) find(t *turn.Turn, w *worker, payload value.Value) error {
 	var request FindRequest
 	decodeErr := payload.Decode(&request)
-	filter, err := a.CheckFilter(request.Filter)
+	filter, err := a.compileFilter(request.Filter)
 	if err := cmp.Or(decodeErr, err); err != nil {
 		return &turn.Rejection{Err: err}
 	}
@@ -71,7 +88,7 @@ func (a *action) find(t *turn.Turn, w *worker, payload value.Value) error {
 		}
 		b = strconv.AppendInt(append(b, `{"time":`...), e.Time, 10)
 		b = append(a.In.AppendJSON(append(b, `,"payload":`...), env.In), '}')
-		if found > 0 && (found == request.Limit || len(b) > pageBytes) {
+		if found > 0 && (found == request.Limit || len(b) > min(cmp.Or(request.Bytes, pageBytes), pageBytes)) {
 			b, next = b[:before], `,"next":`+strconv.Itoa(position)
 			break
 		}

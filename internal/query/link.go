@@ -3,6 +3,7 @@ package query
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/schema"
@@ -91,8 +92,8 @@ func (l *linker) link(d *Declaration) (err error) {
 	if d.plan, err = Compile(d.Tree, from.Schema, nil); err != nil {
 		return err
 	}
-	if d.plan.window == nil && len(l.app.Plugins) == 0 {
-		return UnknownWindow(d.Tree.Window)
+	if call := d.Tree.Window; d.plan.window == nil && strings.HasPrefix(strings.ToLower(call.Name), "unique:") && len(l.app.Plugins) == 0 {
+		return unknownWindow(call) // any other may be linked into the server, so only a deploy can tell
 	}
 	if err := d.partition(from); err != nil {
 		return err

@@ -182,13 +182,13 @@ func (p *Plan) makeWindow(scope *expr.Scope, own map[string]window.Factory) (err
 		}
 		p.window, err = window.Make(factory, call, args, fields, p.tree.Emit&siddhiql.Expired != 0)
 	} else if !strings.Contains(call.Name, ":") {
-		err = UnknownWindow(call)
+		err = unknownWindow(call)
 	}
 	return err
 }
 
-// UnknownWindow is the error for a window that neither Grainmill nor a plugin has.
-func UnknownWindow(call *siddhiql.Call) error {
+// unknownWindow is the error for a window that neither Grainmill nor a plugin has.
+func unknownWindow(call *siddhiql.Call) error {
 	return call.Errorf("there is no window %s; a plugin can add one as namespace:name, and the built-in ones are %s",
 		call.Name, strings.Join(slices.Sorted(maps.Keys(builtin.Windows)), ", "))
 }

@@ -59,7 +59,7 @@ func (p *Plan) newID() uint32 {
 
 // keepsTable reports whether a table's grains carry over to the table of the same name.
 func (p *Plan) keepsTable(was, next *app.Table) bool {
-	return p.sameKeys("table", next.Name, was.KeyType, next.KeyType)
+	return !p.changesQuery(next.Name) && p.sameKeys("table", next.Name, was.KeyType, next.KeyType)
 }
 
 func (p *Plan) sameKeys(noun, name string, was, next app.KeyType) bool {
