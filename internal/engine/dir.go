@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"path/filepath"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -18,7 +20,7 @@ const formatLine = "grainmill data format %d\n"
 
 // claimDir locks a data directory, and checks its format or gives it one.
 func claimDir(files vfs.FS, dir string) (io.Closer, error) {
-	if err := files.MkdirAll(dir, 0o700); err != nil {
+	if err := makeDir(files, dir); err != nil {
 		return nil, fmt.Errorf("create data directory: %w", err)
 	}
 	lock, err := files.Lock(files.PathJoin(dir, "LOCK"))
@@ -64,7 +66,20 @@ func writeAtomically(files vfs.FS, path string, content io.Reader) error {
 	if err := files.Rename(path+".new", path); err != nil {
 		return err
 	}
-	dir, err := files.OpenDir(files.PathDir(path))
+	return syncDir(files, files.PathDir(path))
+}
+
+// makeDir is MkdirAll for a directory that must still be there after a power loss.
+func makeDir(files vfs.FS, dir string) error {
+	parent := files.PathDir(filepath.Clean(dir))
+	if _, err := files.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
+		return err
+	}
+	return cmp.Or(makeDir(files, parent), files.MkdirAll(dir, 0o700), syncDir(files, parent))
+}
+
+func syncDir(files vfs.FS, path string) error {
+	dir, err := files.OpenDir(path)
 	if err != nil {
 		return err
 	}
