@@ -17,8 +17,8 @@ import (
 // show. So a flush of any size evaluates the select once for each group.
 type output struct {
 	*action
-	turn *turn.Turn
-	step *window.Step
+	turn   *turn.Turn
+	step   *window.Step
 	groups groups
 
 	listed []*group // in the order of their first kept signals in this step

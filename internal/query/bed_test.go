@@ -1,0 +1,170 @@
+package query_test
+
+import (
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/grainmill/grainmill/internal/appfile"
+	"github.com/grainmill/grainmill/internal/engine"
+	"github.com/grainmill/grainmill/internal/query"
+	"github.com/grainmill/grainmill/internal/value"
+	"github.com/grainmill/grainmill/internal/wire"
+)
+
+// bed is the real engine on a virtual clock and a filesystem that can lose power. It waits for the app only
+// when a test looks at it, so queries mostly work through a backlog.
+type bed struct {
+	t testing.TB
+	*engine.Engine
+	app     string
+	fs      *vfs.MemFS
+	clock   atomic.Int64
+	pending []byte // events of the present millisecond
+	topic   string
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// appWith returns an app whose topic "in" has these settings.
+func appWith(topic, actions string) string {
+	return "app_name: test\ntopics: [{topic_name: in, " + topic + "}]\ntables:\n- table_name: t\n  action_handlers:\n  - type: window\n    actions:\n" + actions
+}
+
+func action(name, partitionBy, text string) string {
+	return fmt.Sprintf("    - {action_name: %s, partition_by: %s, query: %q}\n", name, partitionBy, text)
+}
+
+func start(t testing.TB, yaml string) *bed { return startFile(t, "app.yaml", yaml) }
+
+func startFile(t testing.TB, name, source string) *bed {
+	t.Helper()
+	b := &bed{t: t, fs: vfs.NewCrashableMem()}
+	b.open()
+	t.Cleanup(func() { check(t, b.Close()) })
+	check(t, b.deploy(name, source))
+	return b
+}
+
+func (b *bed) open() {
+	var err error
+	b.Engine, err = engine.Open(engine.Config{Dir: "/data", FS: b.fs, Clock: b.clock.Load, Logger: slog.New(slog.DiscardHandler)})
+	check(b.t, err)
+}
+
+func (b *bed) deploy(name, source string, drop ...string) error {
+	a, err := appfile.Parse(name, []byte(source))
+	if err == nil {
+		b.app = a.Name
+		_, err = b.Deploy(b.t.Context(), engine.Deployment{App: a, Drop: drop})
+	}
+	return err
+}
+
+// crash cuts the power while the app is at work, and starts again from what the disk kept.
+func (b *bed) crash() {
+	b.flush()
+	b.fs = b.fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rand.New(rand.NewPCG(uint64(b.clock.Load()), 0))})
+	check(b.t, b.Close())
+	b.open()
+}
+
+func (b *bed) append(topic string, payloads ...string) {
+	for _, payload := range payloads {
+		b.appendEvent(topic, wire.Event{Payload: value.FromValidJSON(payload)})
+	}
+}
+
+func (b *bed) appendEvent(topic string, e wire.Event) {
+	if topic != b.topic || len(b.pending) > 1<<20 {
+		b.flush()
+	}
+	b.topic, b.pending = topic, wire.AppendEvent(b.pending, &e)
+}
+
+func (b *bed) flush() {
+	if b.pending != nil {
+		_, err := b.Append(b.t.Context(), b.app, b.topic, "", b.pending)
+		check(b.t, err)
+		b.pending = nil
+	}
+}
+
+func (b *bed) advance(to int64) {
+	if to > b.clock.Load() {
+		b.flush()
+		b.clock.Store(to)
+	}
+}
+
+func (b *bed) settle() *engine.Status {
+	b.t.Helper()
+	b.flush()
+	status, err := b.Settle(b.t.Context(), b.app)
+	if check(b.t, err); status.BlockedCount > 0 {
+		b.t.Fatalf("blocked: %+v", status.Blocked)
+	}
+	return status
+}
+
+type row struct {
+	At, Time int64
+	Key      string
+	Expired  bool
+	Payload  string
+	Headers  wire.Headers
+}
+
+func (b *bed) rows(topic string) (rows []row) {
+	b.t.Helper()
+	b.settle()
+	check(b.t, b.Read(b.t.Context(), b.app, topic, engine.Start{}, false, func(page engine.EventPage) error {
+		for _, e := range page.Events {
+			rows = append(rows, row{e.At, e.Time, strings.Clone(e.Key), e.Expired, e.Payload.String(), wire.Headers(strings.Clone(string(e.Headers)))})
+		}
+		return nil
+	}))
+	return rows
+}
+
+// want checks the payloads in a topic.
+func (b *bed) want(topic string, payloads ...string) {
+	b.t.Helper()
+	var got []string
+	for _, r := range b.rows(topic) {
+		got = append(got, r.Payload)
+	}
+	if got, want := strings.Join(got, " "), strings.Join(payloads, " "); got != want {
+		b.t.Fatalf("%s:\n got %s\nwant %s", topic, got, want)
+	}
+}
+
+func (b *bed) find(s engine.Search) (found []query.Found, err error) {
+	b.settle()
+	s.App = b.app
+	err = b.Find(b.t.Context(), s, func(page engine.FoundPage) error {
+		found = append(found, page.Events...)
+		return nil
+	})
+	return found, err
+}
+
+func (b *bed) dead() (causes []string) {
+	b.settle()
+	page, err := b.DeadLetters(b.t.Context(), b.app, "", 0)
+	check(b.t, err)
+	for _, letter := range page.Letters {
+		causes = append(causes, letter.Error)
+	}
+	return causes
+}
