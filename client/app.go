@@ -15,8 +15,8 @@ import (
 // App describes the running version of an app: its Name, Version, Topics and Tables.
 type App = api.App
 
-// Status is how an app is doing: the lag of its Subscriptions, its first Blocked grains, BlockedCount,
-// DeadCount, and its handlers' Counters and Gauges.
+// Status is how an app is doing: the lag of its Subscriptions, the messages Parked at slow grains, its first
+// Blocked grains, BlockedCount, DeadCount, its handlers' Counters and Gauges, and Problems that keep it from running.
 type Status = api.Status
 
 // Settled is what remains when an app has nothing left to do: its first Blocked grains, BlockedCount and

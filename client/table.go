@@ -34,14 +34,7 @@ type Range struct {
 }
 
 func (r Range) encode() *pb.Range {
-	out := &pb.Range{Prefix: []byte(r.Prefix)}
-	if r.From != "" {
-		out.From = []byte(r.From)
-	}
-	if r.To != "" {
-		out.To = []byte(r.To)
-	}
-	return out
+	return &pb.Range{Prefix: []byte(r.Prefix), From: []byte(r.From), To: []byte(r.To)}
 }
 
 // Get returns a grain's value, which is absent if it has only maps, lists or timers. If there is no such
@@ -51,7 +44,7 @@ func (t *Table) Get(ctx context.Context, key string) (Value, error) {
 	return api.DecodeValue(response.GetValue()), err
 }
 
-// MapGet returns an entry of a grain's map, which is absent if there is none.
+// MapGet returns an entry of a grain's map, which is absent if the grain has no such entry.
 func (t *Table) MapGet(ctx context.Context, key, name, mapKey string) (Value, error) {
 	request := &pb.MapGetRequest{App: t.app, Table: t.name, Key: wire.Bytes(key), Map: name, MapKey: wire.Bytes(mapKey)}
 	response, err := retry(ctx, t.client, t.client.rpc.MapGet, request)
@@ -80,12 +73,13 @@ func entries(r Range, fetch func(*pb.Range, uint32) (*pb.EntryPage, error)) iter
 		return func() ([]*pb.Entry, bool, error) {
 			page, err := fetch(keys, uint32(r.PageSize))
 			keys.From = page.GetNext()
-			return page.GetEntries(), keys.From != nil, err
+			return page.GetEntries(), len(keys.From) > 0, err
 		}
 	})
 }
 
-// ListRange yields the elements of a grain's list from an index on, as Scan does grains.
+// ListRange yields the elements of a grain's list from an index on, as Scan does grains. A negative index
+// counts back from the end.
 func (t *Table) ListRange(ctx context.Context, key, name string, from int64) iter.Seq2[Item, error] {
 	return paged(api.DecodeItem, func() func() ([]*pb.Item, bool, error) {
 		request := &pb.ListRangeRequest{App: t.app, Table: t.name, Key: wire.Bytes(key), List: name, From: from}

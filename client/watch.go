@@ -39,7 +39,6 @@ func (t *Table) watch(ctx context.Context, key []byte) iter.Seq2[Change, error] 
 					return
 				}
 			}
-			request.Resume = response.Resume
 		}
 	}
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"time"
 
+	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/wire"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
@@ -101,6 +102,8 @@ type Status struct {
 	DeadCount     int
 	Counters      map[string]float64
 	Gauges        map[string]float64
+	Parked        int      // messages that wait on disk at slow or blocked grains
+	Problems      []string // why the app, or a plugin of it, is not running
 }
 
 // Subscription is a subscription with the number of events that it has yet to take.
@@ -115,7 +118,7 @@ type Subscription struct {
 // DecodeStatus converts a status.
 func DecodeStatus(r *pb.StatusResponse) Status {
 	return Status{
-		App: r.App, Version: r.Version, Counters: r.Counters, Gauges: r.Gauges,
+		App: r.App, Version: r.Version, Counters: r.Counters, Gauges: r.Gauges, Parked: int(r.Parked), Problems: r.Problems,
 		Blocked: Each(r.Blocked, decodeBlocked), BlockedCount: int(r.BlockedCount), DeadCount: int(r.DeadCount),
 		Subscriptions: Each(r.Subscriptions, func(s *pb.StatusResponse_Subscription) Subscription {
 			return Subscription{Name: s.Name, Topic: s.Topic, Table: s.Table, Action: s.Action, Lag: s.Lag}
@@ -127,6 +130,7 @@ func DecodeStatus(r *pb.StatusResponse) Status {
 type DeadLetter struct {
 	ID                 string
 	Table, Key, Action string
+	KeyType            app.KeyType // the table's, or the topic's for an event that could not be routed
 	Payload            value.Value
 	Headers            map[string]string
 	Error              string
@@ -137,7 +141,7 @@ type DeadLetter struct {
 // DecodeDeadLetter converts a dead letter.
 func DecodeDeadLetter(d *pb.DeadLetter) DeadLetter {
 	return DeadLetter{
-		ID: d.Id, Table: d.Table, Key: wire.View(d.Key), Action: d.Action, Payload: DecodeValue(d.Payload),
+		ID: d.Id, Table: d.Table, Key: wire.View(d.Key), KeyType: app.KeyType(d.KeyType), Action: d.Action, Payload: DecodeValue(d.Payload),
 		Headers: d.Headers, Error: d.Error, Attempts: int(d.Attempts), Time: time.UnixMilli(d.Time),
 	}
 }

@@ -14,6 +14,7 @@ const (
 	Batch       = 16 << 20 // one append or write request
 	TurnEffects = 64 << 20 // all that one turn writes, sends and publishes
 	AppFile     = 1 << 20  // an app.yaml
+	Plugin      = 1 << 30  // an uploaded binary
 )
 
 // Depth is how many levels of arrays and objects a JSON value may have.

@@ -82,16 +82,19 @@ type Status struct {
 	App           string             `json:"app"`
 	Version       uint64             `json:"version"`
 	Lag           uint64             `json:"lag"` // of all subscriptions
+	Parked        int                `json:"parked"`
 	Subscriptions []api.Subscription `json:"subscriptions"`
 	Remains
 	Counters map[string]value.Value `json:"counters"`
 	Gauges   map[string]value.Value `json:"gauges"`
+	Problems []string               `json:"problems,omitempty"`
 }
 
 // StatusOf shows a status.
 func StatusOf(a *app.App, s api.Status) Status {
 	out := Status{
 		App: s.App, Version: s.Version, Subscriptions: s.Subscriptions, Counters: numbers(s.Counters), Gauges: numbers(s.Gauges),
+		Parked: s.Parked, Problems: s.Problems,
 		Remains: RemainsOf(a, api.Settled{Blocked: s.Blocked, BlockedCount: s.BlockedCount, DeadCount: s.DeadCount}),
 	}
 	for _, subscription := range s.Subscriptions {
@@ -110,10 +113,10 @@ type DeadLetter struct {
 }
 
 // DeadLetterOf shows a dead letter.
-func DeadLetterOf(a *app.App, d api.DeadLetter) DeadLetter {
+func DeadLetterOf(d api.DeadLetter) DeadLetter {
 	return DeadLetter{
 		ID: d.ID, Time: d.Time.UnixMilli(), Payload: d.Payload, Headers: object(d.Headers),
-		Blocked: Blocked{Table: d.Table, Key: grainKey(a, d.Table, d.Key), Action: d.Action, Error: d.Error, Attempts: d.Attempts},
+		Blocked: Blocked{Table: d.Table, Key: d.KeyType.Value(d.Key), Action: d.Action, Error: d.Error, Attempts: d.Attempts},
 	}
 }
 

@@ -1437,7 +1437,7 @@ type EntryPage struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Entries []*Entry               `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
 	// If set, there is more: ask again with this as the range's from.
-	Next          []byte `protobuf:"bytes,2,opt,name=next,proto3,oneof" json:"next,omitempty"`
+	Next          []byte `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1492,7 +1492,7 @@ type ListRangeRequest struct {
 	Table string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
 	Key   []byte                 `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	List  string                 `protobuf:"bytes,4,opt,name=list,proto3" json:"list,omitempty"`
-	// The first index.
+	// The first index. A negative one counts back from the end.
 	From          int64  `protobuf:"varint,5,opt,name=from,proto3" json:"from,omitempty"`
 	Limit         uint32 `protobuf:"varint,6,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1629,9 +1629,7 @@ type WatchRequest struct {
 	App   string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
 	Table string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
 	// If set, only this grain.
-	Key []byte `protobuf:"bytes,3,opt,name=key,proto3,oneof" json:"key,omitempty"`
-	// The last resume token that an earlier watch gave.
-	Resume        string `protobuf:"bytes,4,opt,name=resume,proto3" json:"resume,omitempty"`
+	Key           []byte `protobuf:"bytes,3,opt,name=key,proto3,oneof" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1687,22 +1685,13 @@ func (x *WatchRequest) GetKey() []byte {
 	return nil
 }
 
-func (x *WatchRequest) GetResume() string {
-	if x != nil {
-		return x.Resume
-	}
-	return ""
-}
-
-// A watch that has no resume token, or one that is too old, starts with a listing: a response with
-// listing_starts, every grain, and a response with listing_ends. A grain that the listing lacks is gone.
+// A watch begins with a listing of every grain, from the response with listing_starts to the one with
+// listing_ends, and lists them again if it falls far behind. A grain that a listing lacks is gone.
 type WatchResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ListingStarts bool                   `protobuf:"varint,1,opt,name=listing_starts,json=listingStarts,proto3" json:"listing_starts,omitempty"`
 	Changes       []*Change              `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
 	ListingEnds   bool                   `protobuf:"varint,3,opt,name=listing_ends,json=listingEnds,proto3" json:"listing_ends,omitempty"`
-	// Empty during a listing.
-	Resume        string `protobuf:"bytes,4,opt,name=resume,proto3" json:"resume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1756,13 +1745,6 @@ func (x *WatchResponse) GetListingEnds() bool {
 		return x.ListingEnds
 	}
 	return false
-}
-
-func (x *WatchResponse) GetResume() string {
-	if x != nil {
-		return x.Resume
-	}
-	return ""
 }
 
 type WaitRequest struct {
@@ -1920,11 +1902,15 @@ type StatusResponse struct {
 	Version       uint64                         `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
 	Subscriptions []*StatusResponse_Subscription `protobuf:"bytes,3,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
 	// The first of the blocked grains.
-	Blocked       []*BlockedGrain    `protobuf:"bytes,4,rep,name=blocked,proto3" json:"blocked,omitempty"`
-	BlockedCount  uint64             `protobuf:"varint,5,opt,name=blocked_count,json=blockedCount,proto3" json:"blocked_count,omitempty"`
-	DeadCount     uint64             `protobuf:"varint,6,opt,name=dead_count,json=deadCount,proto3" json:"dead_count,omitempty"`
-	Counters      map[string]float64 `protobuf:"bytes,7,rep,name=counters,proto3" json:"counters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
-	Gauges        map[string]float64 `protobuf:"bytes,8,rep,name=gauges,proto3" json:"gauges,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	Blocked      []*BlockedGrain    `protobuf:"bytes,4,rep,name=blocked,proto3" json:"blocked,omitempty"`
+	BlockedCount uint64             `protobuf:"varint,5,opt,name=blocked_count,json=blockedCount,proto3" json:"blocked_count,omitempty"`
+	DeadCount    uint64             `protobuf:"varint,6,opt,name=dead_count,json=deadCount,proto3" json:"dead_count,omitempty"`
+	Counters     map[string]float64 `protobuf:"bytes,7,rep,name=counters,proto3" json:"counters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	Gauges       map[string]float64 `protobuf:"bytes,8,rep,name=gauges,proto3" json:"gauges,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	// Messages that wait on disk at slow or blocked grains.
+	Parked uint64 `protobuf:"varint,9,opt,name=parked,proto3" json:"parked,omitempty"`
+	// Why the app, or a plugin of it, is not running.
+	Problems      []string `protobuf:"bytes,10,rep,name=problems,proto3" json:"problems,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2011,6 +1997,20 @@ func (x *StatusResponse) GetCounters() map[string]float64 {
 func (x *StatusResponse) GetGauges() map[string]float64 {
 	if x != nil {
 		return x.Gauges
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetParked() uint64 {
+	if x != nil {
+		return x.Parked
+	}
+	return 0
+}
+
+func (x *StatusResponse) GetProblems() []string {
+	if x != nil {
+		return x.Problems
 	}
 	return nil
 }
@@ -2630,11 +2630,10 @@ const file_grainmill_v1_grainmill_proto_rawDesc = "" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12)\n" +
 	"\x05range\x18\x03 \x01(\v2\x13.grainmill.v1.RangeR\x05range\x12\x14\n" +
-	"\x05limit\x18\x04 \x01(\rR\x05limit\"\\\n" +
+	"\x05limit\x18\x04 \x01(\rR\x05limit\"N\n" +
 	"\tEntryPage\x12-\n" +
-	"\aentries\x18\x01 \x03(\v2\x13.grainmill.v1.EntryR\aentries\x12\x17\n" +
-	"\x04next\x18\x02 \x01(\fH\x00R\x04next\x88\x01\x01B\a\n" +
-	"\x05_next\"\x8a\x01\n" +
+	"\aentries\x18\x01 \x03(\v2\x13.grainmill.v1.EntryR\aentries\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\fR\x04next\"\x8a\x01\n" +
 	"\x10ListRangeRequest\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x10\n" +
@@ -2645,18 +2644,16 @@ const file_grainmill_v1_grainmill_proto_rawDesc = "" +
 	"\bItemPage\x12(\n" +
 	"\x05items\x18\x01 \x03(\v2\x12.grainmill.v1.ItemR\x05items\x12\x17\n" +
 	"\x04next\x18\x02 \x01(\x03H\x00R\x04next\x88\x01\x01B\a\n" +
-	"\x05_next\"m\n" +
+	"\x05_next\"U\n" +
 	"\fWatchRequest\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x15\n" +
-	"\x03key\x18\x03 \x01(\fH\x00R\x03key\x88\x01\x01\x12\x16\n" +
-	"\x06resume\x18\x04 \x01(\tR\x06resumeB\x06\n" +
-	"\x04_key\"\xa1\x01\n" +
+	"\x03key\x18\x03 \x01(\fH\x00R\x03key\x88\x01\x01B\x06\n" +
+	"\x04_key\"\x89\x01\n" +
 	"\rWatchResponse\x12%\n" +
 	"\x0elisting_starts\x18\x01 \x01(\bR\rlistingStarts\x12.\n" +
 	"\achanges\x18\x02 \x03(\v2\x14.grainmill.v1.ChangeR\achanges\x12!\n" +
-	"\flisting_ends\x18\x03 \x01(\bR\vlistingEnds\x12\x16\n" +
-	"\x06resume\x18\x04 \x01(\tR\x06resume\"\x1f\n" +
+	"\flisting_ends\x18\x03 \x01(\bR\vlistingEnds\"\x1f\n" +
 	"\vWaitRequest\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\"\x88\x01\n" +
 	"\fWaitResponse\x124\n" +
@@ -2665,7 +2662,7 @@ const file_grainmill_v1_grainmill_proto_rawDesc = "" +
 	"\n" +
 	"dead_count\x18\x03 \x01(\x04R\tdeadCount\"!\n" +
 	"\rStatusRequest\x12\x10\n" +
-	"\x03app\x18\x01 \x01(\tR\x03app\"\x83\x05\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\"\xb7\x05\n" +
 	"\x0eStatusResponse\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12O\n" +
@@ -2675,7 +2672,10 @@ const file_grainmill_v1_grainmill_proto_rawDesc = "" +
 	"\n" +
 	"dead_count\x18\x06 \x01(\x04R\tdeadCount\x12F\n" +
 	"\bcounters\x18\a \x03(\v2*.grainmill.v1.StatusResponse.CountersEntryR\bcounters\x12@\n" +
-	"\x06gauges\x18\b \x03(\v2(.grainmill.v1.StatusResponse.GaugesEntryR\x06gauges\x1ax\n" +
+	"\x06gauges\x18\b \x03(\v2(.grainmill.v1.StatusResponse.GaugesEntryR\x06gauges\x12\x16\n" +
+	"\x06parked\x18\t \x01(\x04R\x06parked\x12\x1a\n" +
+	"\bproblems\x18\n" +
+	" \x03(\tR\bproblems\x1ax\n" +
 	"\fSubscription\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x14\n" +
@@ -2884,7 +2884,6 @@ func file_grainmill_v1_grainmill_proto_init() {
 		(*ReadRequest_Time)(nil),
 		(*ReadRequest_Position)(nil),
 	}
-	file_grainmill_v1_grainmill_proto_msgTypes[22].OneofWrappers = []any{}
 	file_grainmill_v1_grainmill_proto_msgTypes[24].OneofWrappers = []any{}
 	file_grainmill_v1_grainmill_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}

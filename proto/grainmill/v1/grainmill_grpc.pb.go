@@ -73,7 +73,7 @@ type GrainmillClient interface {
 	ListRange(ctx context.Context, in *ListRangeRequest, opts ...grpc.CallOption) (*ItemPage, error)
 	// Scan returns a page of a table's grains, in key order.
 	Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (*EntryPage, error)
-	// Watch streams committed changes. A slow reader gets each grain's latest state only.
+	// Watch streams committed changes. A slow reader may miss a state, but never the last.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
 	// Wait answers once the app has nothing left to do but timers and blocked grains.
 	Wait(ctx context.Context, in *WaitRequest, opts ...grpc.CallOption) (*WaitResponse, error)
@@ -350,7 +350,7 @@ type GrainmillServer interface {
 	ListRange(context.Context, *ListRangeRequest) (*ItemPage, error)
 	// Scan returns a page of a table's grains, in key order.
 	Scan(context.Context, *ScanRequest) (*EntryPage, error)
-	// Watch streams committed changes. A slow reader gets each grain's latest state only.
+	// Watch streams committed changes. A slow reader may miss a state, but never the last.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
 	// Wait answers once the app has nothing left to do but timers and blocked grains.
 	Wait(context.Context, *WaitRequest) (*WaitResponse, error)

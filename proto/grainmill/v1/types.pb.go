@@ -509,14 +509,14 @@ func (x *Item) GetValue() *Value {
 	return nil
 }
 
-// Range selects keys.
+// Range selects keys. An empty field sets no bound.
 type Range struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Prefix []byte                 `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
 	// The first key, included.
-	From []byte `protobuf:"bytes,2,opt,name=from,proto3,oneof" json:"from,omitempty"`
+	From []byte `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
 	// The end, excluded.
-	To            []byte `protobuf:"bytes,3,opt,name=to,proto3,oneof" json:"to,omitempty"`
+	To            []byte `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -712,16 +712,18 @@ func (x *BlockedGrain) GetAttempts() uint32 {
 
 // DeadLetter is a message that was set aside.
 type DeadLetter struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Table         string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
-	Key           []byte                 `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
-	Action        string                 `protobuf:"bytes,4,opt,name=action,proto3" json:"action,omitempty"`
-	Payload       *Value                 `protobuf:"bytes,5,opt,name=payload,proto3" json:"payload,omitempty"`
-	Headers       map[string]string      `protobuf:"bytes,6,rep,name=headers,proto3" json:"headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Error         string                 `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
-	Attempts      uint32                 `protobuf:"varint,8,opt,name=attempts,proto3" json:"attempts,omitempty"`
-	Time          int64                  `protobuf:"varint,9,opt,name=time,proto3" json:"time,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Table    string                 `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	Key      []byte                 `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	Action   string                 `protobuf:"bytes,4,opt,name=action,proto3" json:"action,omitempty"`
+	Payload  *Value                 `protobuf:"bytes,5,opt,name=payload,proto3" json:"payload,omitempty"`
+	Headers  map[string]string      `protobuf:"bytes,6,rep,name=headers,proto3" json:"headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Error    string                 `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
+	Attempts uint32                 `protobuf:"varint,8,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Time     int64                  `protobuf:"varint,9,opt,name=time,proto3" json:"time,omitempty"`
+	// The type of key: the table's, or the topic's for an event that could not be routed to a grain.
+	KeyType       string `protobuf:"bytes,10,opt,name=key_type,json=keyType,proto3" json:"key_type,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -817,6 +819,13 @@ func (x *DeadLetter) GetTime() int64 {
 		return x.Time
 	}
 	return 0
+}
+
+func (x *DeadLetter) GetKeyType() string {
+	if x != nil {
+		return x.KeyType
+	}
+	return ""
 }
 
 // App describes the running version of an app. A key type is "string", "long" or "bytes".
@@ -1177,13 +1186,11 @@ const file_grainmill_v1_types_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x13.grainmill.v1.ValueR\x05value\"G\n" +
 	"\x04Item\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x03R\x05index\x12)\n" +
-	"\x05value\x18\x02 \x01(\v2\x13.grainmill.v1.ValueR\x05value\"]\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.grainmill.v1.ValueR\x05value\"C\n" +
 	"\x05Range\x12\x16\n" +
-	"\x06prefix\x18\x01 \x01(\fR\x06prefix\x12\x17\n" +
-	"\x04from\x18\x02 \x01(\fH\x00R\x04from\x88\x01\x01\x12\x13\n" +
-	"\x02to\x18\x03 \x01(\fH\x01R\x02to\x88\x01\x01B\a\n" +
-	"\x05_fromB\x05\n" +
-	"\x03_to\"_\n" +
+	"\x06prefix\x18\x01 \x01(\fR\x06prefix\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\fR\x04from\x12\x0e\n" +
+	"\x02to\x18\x03 \x01(\fR\x02to\"_\n" +
 	"\x06Change\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.grainmill.v1.ValueR\x05value\x12\x18\n" +
@@ -1193,7 +1200,7 @@ const file_grainmill_v1_types_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x16\n" +
 	"\x06action\x18\x03 \x01(\tR\x06action\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x12\x1a\n" +
-	"\battempts\x18\x05 \x01(\rR\battempts\"\xce\x02\n" +
+	"\battempts\x18\x05 \x01(\rR\battempts\"\xe9\x02\n" +
 	"\n" +
 	"DeadLetter\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -1204,7 +1211,9 @@ const file_grainmill_v1_types_proto_rawDesc = "" +
 	"\aheaders\x18\x06 \x03(\v2%.grainmill.v1.DeadLetter.HeadersEntryR\aheaders\x12\x14\n" +
 	"\x05error\x18\a \x01(\tR\x05error\x12\x1a\n" +
 	"\battempts\x18\b \x01(\rR\battempts\x12\x12\n" +
-	"\x04time\x18\t \x01(\x03R\x04time\x1a:\n" +
+	"\x04time\x18\t \x01(\x03R\x04time\x12\x19\n" +
+	"\bkey_type\x18\n" +
+	" \x01(\tR\akeyType\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfa\x02\n" +
@@ -1310,7 +1319,6 @@ func file_grainmill_v1_types_proto_init() {
 		(*Value_Json)(nil),
 		(*Value_RawText)(nil),
 	}
-	file_grainmill_v1_types_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1,0 +1,104 @@
+// Grainmill runs a server, and is the command-line client of one.
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"iter"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/grainmill/grainmill/internal/show"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	err := rootCommand().ExecuteContext(ctx)
+	if flushErr := stdout.Flush(); err == nil {
+		err = flushErr
+	}
+	if err != nil {
+		note("%v", err)
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "grainmill",
+		Short: "Durable topics, tables and exactly-once handlers in one server",
+		Long: "Durable topics, tables and exactly-once handlers in one server.\n\n" +
+			"Data goes to standard output as JSON, one item a line. Progress and errors go to standard error.",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	addRemoteFlags(root)
+	root.SetFlagErrorFunc(usageError)
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Servers and apps:", []*cobra.Command{runCommand(), serveCommand(), deployCommand(), checkCommand(), removeCommand()}},
+		{"Topics:", []*cobra.Command{appendCommand(), readCommand()}},
+		{"Grains:", []*cobra.Command{invokeCommand(), getCommand(), scanCommand(), watchCommand(), putCommand(), deleteCommand(), loadCommand()}},
+		{"Progress and failures:", []*cobra.Command{waitCommand(), statusCommand(), deadCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	return root
+}
+
+// between accepts from least to most arguments.
+func between(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		return usageError(cmd, cobra.RangeArgs(least, most)(cmd, args))
+	}
+}
+
+func exactly(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error { return usageError(cmd, cobra.ExactArgs(n)(cmd, args)) }
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w\nusage: %s", err, cmd.UseLine())
+}
+
+// optional returns a flag's value if it was given, even if it is empty.
+func optional(cmd *cobra.Command, name string) *string {
+	if flag := cmd.Flag(name); flag.Changed {
+		return new(flag.Value.String())
+	}
+	return nil
+}
+
+var (
+	stdout = bufio.NewWriterSize(os.Stdout, 64<<10)
+	output = show.NewEncoder(stdout)
+)
+
+// printAll prints each item in its shape: the first limit of them, unless that is 0.
+func printAll[Item, Shape any](items iter.Seq2[Item, error], limit int, shape func(Item) Shape) error {
+	for item, err := range items {
+		if err == nil {
+			err = output.Encode(shape(item))
+		}
+		if limit--; err != nil || limit == 0 {
+			return err
+		}
+	}
+	return nil
+}
+
+func note(format string, args ...any) { fmt.Fprintf(os.Stderr, "grainmill: "+format+"\n", args...) }

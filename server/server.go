@@ -1,0 +1,176 @@
+// Package server is one Grainmill node: the engine behind its gRPC and HTTP APIs. The grainmill command
+// starts one, and so can any Go program, with its actions linked in if it likes.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+
+	"github.com/grainmill/grainmill/client"
+	"github.com/grainmill/grainmill/handler"
+	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/engine"
+	"github.com/grainmill/grainmill/internal/fault"
+)
+
+// The defaults of [Config].
+const (
+	DefaultData   = "./grainmill-data"
+	DefaultListen = api.DefaultAddr
+	DefaultHTTP   = api.DefaultHTTPAddr
+)
+
+// closeGrace is how long Close lets requests finish.
+const closeGrace = 3 * time.Second
+
+// Config says how to start a server. Every field is optional.
+type Config struct {
+	Data   string // the data directory, which is made if need be
+	Listen string // the gRPC address, on loopback; port 0 picks a free one
+	HTTP   string // the HTTP address, likewise
+	// RequireAuth asks for the admin token on every call but health checks, not only on deploys.
+	RequireAuth bool
+	Logger      *slog.Logger // by default, text on standard error
+
+	// Actions run inside this process, with Options. [Server.Deploy] then builds and starts no plugins.
+	Actions handler.Actions
+	Options []handler.Option
+
+	// Prepare runs before the server answers any request. Deploy there, and no client finds its app missing.
+	Prepare func(*Server) error
+}
+
+// Server is a running node.
+type Server struct {
+	config  Config
+	engine  *engine.Engine
+	service *service
+	token   string
+
+	grpcPort, httpPort net.Listener
+	grpc               *grpc.Server
+	health             *health.Server
+	http               *http.Server
+	requests           sync.RWMutex // read-locked by each HTTP request
+
+	stopping context.Context // ends the calls that would never end by themselves
+	stop     context.CancelCauseFunc
+	close    func() error
+}
+
+// Start opens the data directory, and returns once the server answers requests.
+func Start(config Config) (*Server, error) {
+	config.Data = cmp.Or(config.Data, DefaultData)
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	s := &Server{config: config}
+	s.stopping, s.stop = context.WithCancelCause(context.Background())
+	s.close = sync.OnceValue(s.shutDown)
+	if err := s.open(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.grpc, s.http = s.newGRPC(), s.newHTTP()
+	go func() { s.stop(s.grpc.Serve(s.grpcPort)) }()
+	go func() { s.stop(s.http.Serve(s.httpPort)) }()
+	return s, nil
+}
+
+func (s *Server) open() (err error) {
+	if s.grpcPort, err = listen("gRPC", cmp.Or(s.config.Listen, DefaultListen)); err != nil {
+		return err
+	}
+	if s.httpPort, err = listen("HTTP", cmp.Or(s.config.HTTP, DefaultHTTP)); err != nil {
+		return err
+	}
+	config := engine.Config{Dir: s.config.Data, Logger: s.config.Logger}
+	if s.config.Actions != nil || s.config.Options != nil {
+		config.Linked = s.config.Actions.Program(s.config.Options...)
+	}
+	if s.engine, err = engine.Open(config); err != nil {
+		return err
+	}
+	s.service = &service{engine: s.engine, stopping: s.stopping}
+	if s.token, err = adminToken(s.config.Data); err != nil || s.config.Prepare == nil {
+		return err
+	}
+	return s.config.Prepare(s)
+}
+
+func listen(what, addr string) (net.Listener, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("listen for %s: %w", what, err)
+	}
+	if !resolved.IP.IsLoopback() {
+		return nil, fmt.Errorf("listen for %s: %q is not on loopback, and any other address needs TLS, which this server lacks; use 127.0.0.1:%d",
+			what, addr, resolved.Port)
+	}
+	port, err := net.ListenTCP("tcp", resolved)
+	if err != nil {
+		return nil, fmt.Errorf("listen for %s: %w", what, err)
+	}
+	return port, nil
+}
+
+// Addr returns the address of the gRPC API, for [client.Dial].
+func (s *Server) Addr() string { return s.grpcPort.Addr().String() }
+
+// HTTPAddr returns the address of the HTTP API.
+func (s *Server) HTTPAddr() string { return s.httpPort.Addr().String() }
+
+// Client returns a new client of this server that holds the admin token. Close it before the server.
+func (s *Server) Client(options ...client.Option) (*client.Client, error) {
+	return client.Dial(s.Addr(), append([]client.Option{client.WithToken(s.token)}, options...)...)
+}
+
+// Done is closed when the server stops serving: at Close, or if it fails. Close then returns the failure.
+func (s *Server) Done() <-chan struct{} { return s.stopping.Done() }
+
+// Close ends open streams, gives other requests a few seconds to finish, and releases the data directory.
+func (s *Server) Close() error { return s.close() }
+
+var errStopping = fault.Unavailable.Errorf("the server is stopping")
+
+func (s *Server) shutDown() error {
+	s.stop(errStopping)
+	var errs []error
+	if cause := context.Cause(s.stopping); !errors.Is(cause, errStopping) {
+		errs = append(errs, cause)
+	}
+	if s.grpc != nil {
+		s.stopServing()
+	}
+	for _, port := range []net.Listener{s.grpcPort, s.httpPort} {
+		if port != nil {
+			port.Close() // already closed if it was served
+		}
+	}
+	if s.engine != nil {
+		errs = append(errs, s.engine.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Server) stopServing() {
+	s.health.Shutdown()
+	grace, cancel := context.WithTimeout(context.Background(), closeGrace)
+	defer cancel()
+	context.AfterFunc(grace, s.grpc.Stop)
+	var stopped sync.WaitGroup
+	stopped.Go(s.grpc.GracefulStop)
+	if s.http.Shutdown(grace) != nil {
+		s.http.Close()
+	}
+	stopped.Wait()
+	s.requests.Lock() // for good: no request may use the engine from here on
+}
