@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -27,7 +29,8 @@ type BadEvent struct {
 	Reason string
 }
 
-// BadEvents is the error of an append that was refused for some of its events. It is fault.Invalid.
+// BadEvents is the error of an append that was refused for some of its events. It is fault.Invalid, or
+// fault.Conflict if their ids are to blame.
 type BadEvents struct{ Events []BadEvent }
 
 func (b *BadEvents) Error() string {
@@ -69,10 +72,22 @@ func (e *Engine) Append(ctx context.Context, appName, topicName, id string, pack
 	} else if a.Events.Count > 0 {
 		// The caller's context must not end the wait, or a deploy could overtake this append.
 		if res, err = e.propose(context.WithoutCancel(ctx), a.Command(e.now())); err != nil {
-			return Appended{}, err
+			return Appended{}, cmp.Or(conflicts(res), err)
 		}
 	}
 	return Appended{Accepted: res.Accepted, Repeated: res.Repeated}, nil
+}
+
+// conflicts names the events whose own ids made an append conflict, so that a client can send the others.
+func conflicts(res *ledger.Result) error {
+	if res == nil || len(res.Conflicts) == 0 {
+		return nil
+	}
+	bad := &BadEvents{}
+	for _, index := range slices.Sorted(maps.Keys(res.Conflicts)) {
+		bad.Events = append(bad.Events, BadEvent{index, res.Conflicts[index].Error()})
+	}
+	return &fault.Error{Class: fault.Conflict, Err: bad}
 }
 
 func checkID(id string) error { return limit.Check("the idempotency key", len(id), limit.ID) }

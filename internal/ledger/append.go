@@ -59,7 +59,8 @@ func (l *Ledger) dropRepeats(a *Append, b *pebble.Batch, res *Result) (fresh top
 		hashes     = map[string]uint64{}
 		e          wire.Event
 	)
-	for r := wire.NewReader(a.Events.Events); r.More(); {
+	res.Conflicts = map[int]error{}
+	for i, r := 0, wire.NewReader(a.Events.Events); r.More(); i++ {
 		before := r.Rest()
 		r.Event(&e)
 		if e.ID != "" {
@@ -75,7 +76,7 @@ func (l *Ledger) dropRepeats(a *Append, b *pebble.Batch, res *Result) (fresh top
 			}
 			if seen && firstHash != hash {
 				res.Err = receipt.Conflict(e.ID)
-				return fresh, nil
+				res.Conflicts[i] = res.Err
 			}
 			if seen {
 				continue
@@ -84,6 +85,9 @@ func (l *Ledger) dropRepeats(a *Append, b *pebble.Batch, res *Result) (fresh top
 		}
 		kept = append(kept, before[:len(before)-len(r.Rest())]...)
 		fresh.Count++
+	}
+	if res.Err != nil {
+		return fresh, nil
 	}
 	for _, scope := range scopes {
 		receipt.Put(b, res.clock, scope, receipt.Receipt{Hash: hashes[scope]})

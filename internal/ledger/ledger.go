@@ -27,6 +27,8 @@ type Result struct {
 	Err      error // a refusal; nothing was stored
 	Accepted int   // events appended
 	Repeated int   // events left out, because their ids had been seen
+	// Conflicts holds, by their places in the append, the events whose ids came before with another body.
+	Conflicts map[int]error
 
 	clock  int64
 	ends   []logEnd
