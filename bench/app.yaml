@@ -1,0 +1,22 @@
+app_name: bench
+plugins: [./plugin]
+
+topics:
+  - topic_name: events   # W2
+  - topic_name: log      # W4
+  - topic_name: errands  # W6
+
+tables:
+  - table_name: counters
+    action_handlers:
+      - type: go
+        actions:
+          - action_name: count
+            subscriptions: [{subscription_name: all, topic_name: events}]
+          - action_name: add
+  - table_name: sleepers
+    action_handlers:
+      - type: go
+        actions:
+          - action_name: sleep
+            subscriptions: [{subscription_name: all, topic_name: errands}]

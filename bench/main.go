@@ -1,0 +1,87 @@
+// Command bench measures Grainmill as users run it: the real binary, with default settings, through the SDK
+// and a plugin. It verifies every result. With -peers it runs Flink, Restate and NATS too, and prints the
+// ratios. Run it from the repository's root:
+//
+//	go run ./bench [-peers] [WORKLOAD...]
+package main
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+)
+
+// workloads holds each workload by name. Each file adds its own.
+var workloads = map[string]func(*bench) error{}
+
+// bench is one run of some workloads.
+type bench struct {
+	ctx     context.Context
+	home    string // the peers and the input, which are kept between runs
+	scratch string
+	binary  string
+	figures map[string]float64
+}
+
+// report prints a figure and keeps it for the ratios.
+func (b *bench) report(name string, figure float64, detail string) {
+	b.figures[name] = figure
+	fmt.Printf("%-34s %12s  %s\n", name, formatFigure(figure), detail)
+}
+
+func formatFigure(figure float64) string {
+	if figure < 100 {
+		return fmt.Sprintf("%.3g", figure)
+	}
+	return fmt.Sprintf("%.0f", figure)
+}
+
+func main() {
+	peers := flag.Bool("peers", false, "also install and run the peers, which needs a JDK 17, npm and micromamba")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	if err := run(ctx, flag.Args(), *peers); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, names []string, peers bool) (err error) {
+	all := slices.Sorted(maps.Keys(workloads))
+	if len(names) == 0 {
+		names = all
+	}
+	for _, name := range names {
+		if workloads[name] == nil {
+			return fmt.Errorf("there is no workload %q; there are %q", name, all)
+		}
+	}
+	b := &bench{ctx: ctx, home: cmp.Or(os.Getenv("PEERS_HOME"), filepath.Join(os.TempDir(), "peers")), figures: map[string]float64{}}
+	if b.scratch, err = os.MkdirTemp("", "grainmill-bench"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(b.scratch)
+	b.binary = filepath.Join(b.scratch, "grainmill")
+	if _, err := b.command("go", "build", "-o", b.binary, "./cmd/grainmill"); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := workloads[name](b); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	if peers {
+		if err := b.runPeers(); err != nil {
+			return err
+		}
+	}
+	b.printTargets()
+	return nil
+}
