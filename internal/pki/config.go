@@ -1,0 +1,115 @@
+package pki
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// Files names the PEM files of one side of a connection.
+type Files struct {
+	Cert, Key string // its own
+	CA        string // the authorities that it trusts for the other side
+}
+
+// Server returns the settings of a server. With a CA, it verifies the certificate of a client that has one.
+func (f Files) Server() (*tls.Config, error) {
+	own, err := f.load()
+	if err != nil {
+		return nil, err
+	}
+	config := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return own.current(), nil }}
+	if f.CA != "" {
+		config.ClientAuth = tls.VerifyClientCertIfGiven
+		config.ClientCAs, err = readPool(f.CA)
+	}
+	return config, err
+}
+
+// Client returns the settings of a client, for which each file is optional. Without a CA it trusts the system's.
+func (f Files) Client() (config *tls.Config, err error) {
+	config = &tls.Config{}
+	if f.Cert != "" || f.Key != "" {
+		own, err := f.load()
+		if err != nil {
+			return nil, err
+		}
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return own.current(), nil }
+	}
+	if f.CA != "" {
+		config.RootCAs, err = readPool(f.CA)
+	}
+	return config, err
+}
+
+// Mutual returns settings, for listening and dialling alike, under which both sides need a certificate of
+// this CA. To dial, set ServerName on a clone.
+func Mutual(own Pair, caCert []byte) (*tls.Config, error) {
+	cert, err := tls.X509KeyPair(own.Cert, own.Key)
+	if err != nil {
+		return nil, fmt.Errorf("read certificate: %w", err)
+	}
+	trusted := x509.NewCertPool()
+	if !trusted.AppendCertsFromPEM(caCert) {
+		return nil, errors.New("read CA: no certificate in PEM")
+	}
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{cert},
+		RootCAs: trusted, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert,
+	}, nil
+}
+
+func readPool(path string) (*x509.CertPool, error) {
+	text, err := ReadText(path)
+	if err != nil {
+		return nil, fmt.Errorf("read CA: %w", err)
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf("read CA: %s holds no certificate in PEM", path)
+	}
+	return pool, nil
+}
+
+// renewable is a certificate that follows its files, so that renewing it needs no restart.
+type renewable struct {
+	files Files
+	mu    sync.Mutex
+	text  []byte
+	cert  *tls.Certificate
+}
+
+func (f Files) load() (*renewable, error) {
+	if f.Cert == "" || f.Key == "" {
+		return nil, errors.New("TLS needs both a certificate and its key")
+	}
+	r := &renewable{files: f}
+	return r, r.read()
+}
+
+func (r *renewable) read() error {
+	pair, err := ReadPair(r.files.Cert, r.files.Key)
+	if err != nil || r.cert != nil && bytes.Equal(pair.Cert, r.text) {
+		return err
+	}
+	cert, err := tls.X509KeyPair(pair.Cert, pair.Key)
+	if err != nil {
+		return fmt.Errorf("read certificate %s with key %s: %w", r.files.Cert, r.files.Key, err)
+	}
+	if time.Now().After(cert.Leaf.NotAfter) {
+		return fmt.Errorf("certificate %s expired on %s", r.files.Cert, cert.Leaf.NotAfter.Format(time.DateOnly))
+	}
+	r.text, r.cert = pair.Cert, &cert
+	return nil
+}
+
+func (r *renewable) current() *tls.Certificate {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_ = r.read() // the two files do not match halfway through a renewal, and the last good pair serves
+	return r.cert
+}

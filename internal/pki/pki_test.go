@@ -1,0 +1,139 @@
+package pki_test
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/grainmill/grainmill/internal/pki"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// handshake returns the name that the client saw, and the error of either side.
+func handshake(t *testing.T, server, client *tls.Config) (string, error) {
+	port := must(tls.Listen("tcp", "127.0.0.1:0", server))
+	defer port.Close()
+	served := make(chan error)
+	go func() {
+		conn := must(port.Accept())
+		defer conn.Close()
+		served <- conn.(*tls.Conn).HandshakeContext(t.Context())
+	}()
+	client = client.Clone()
+	client.ServerName = "127.0.0.1"
+	raw := must(net.Dial("tcp", port.Addr().String()))
+	defer raw.Close()
+	conn := tls.Client(raw, client)
+	if err := errors.Join(conn.Handshake(), <-served); err != nil {
+		return "", err
+	}
+	return conn.ConnectionState().PeerCertificates[0].Subject.CommonName, nil
+}
+
+func save(t *testing.T, own, ca pki.Pair) pki.Files {
+	dir := t.TempDir()
+	f := pki.Files{Cert: filepath.Join(dir, "crt"), Key: filepath.Join(dir, "key"), CA: filepath.Join(dir, "ca")}
+	if err := cmp.Or(own.Write(f.Cert, f.Key), os.WriteFile(f.CA, ca.Cert, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return f
+}
+
+var loopback = []string{"127.0.0.1"}
+
+func TestMutual(t *testing.T) {
+	ca, other := must(pki.NewCA("ca", time.Hour)), must(pki.NewCA("ca", time.Hour))
+	node, client := must(ca.IssueNode("n", loopback, time.Hour)), must(ca.IssueClient("c", time.Hour))
+	for name, c := range map[string]struct {
+		server, client pki.Pair
+		want           string
+	}{
+		"client":           {node, client, ""},
+		"node":             {node, node, ""},
+		"foreign client":   {node, must(other.IssueClient("c", time.Hour)), "unknown authority"},
+		"foreign server":   {must(other.IssueNode("n", loopback, time.Hour)), client, "unknown authority"},
+		"expired client":   {node, must(ca.IssueClient("c", -time.Minute)), "expired"},
+		"another host":     {must(ca.IssueNode("n", []string{"127.0.0.2"}, time.Hour)), client, "not 127.0.0.1"},
+		"client as server": {client, client, "127.0.0.1"},
+	} {
+		_, err := handshake(t, must(pki.Mutual(c.server, ca.Cert)), must(pki.Mutual(c.client, ca.Cert)))
+		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got %v, want %q", name, err, c.want)
+		}
+	}
+	if _, err := node.IssueClient("c", time.Hour); err == nil {
+		t.Error("a node's certificate issued another")
+	}
+	if _, err := ca.IssueNode("n", []string{"localhost:5056"}, time.Hour); err == nil {
+		t.Error("a host with a port was taken")
+	}
+}
+
+func TestRenewalNeedsNoRestart(t *testing.T) {
+	ca := must(pki.NewCA("ca", time.Hour))
+	files := save(t, must(ca.IssueNode("old", loopback, time.Hour)), ca)
+	server, client := must(files.Server()), must(pki.Files{CA: files.CA}.Client())
+	renewed := must(ca.IssueNode("new", loopback, time.Hour))
+	for _, step := range []struct {
+		path    string
+		content []byte
+		want    string
+	}{{files.Cert, renewed.Cert, "old"}, {files.Key, renewed.Key, "new"}} {
+		if err := os.WriteFile(step.path, step.content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := handshake(t, server, client); got != step.want {
+			t.Errorf("served %q, %v; want %q", got, err, step.want)
+		}
+	}
+}
+
+func TestFilesSavedOnWindows(t *testing.T) {
+	ca := must(pki.NewCA("ca", time.Hour))
+	node := must(ca.IssueNode("n", loopback, time.Hour))
+	for _, encode := range []func([]byte) ([]byte, error){
+		unicode.UTF8BOM.NewEncoder().Bytes, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes,
+	} {
+		saved := func(text []byte) []byte { return must(encode(bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")))) }
+		files := save(t, pki.Pair{Cert: saved(node.Cert), Key: saved(node.Key)}, pki.Pair{Cert: saved(ca.Cert)})
+		if _, err := handshake(t, must(files.Server()), must(files.Client())); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestWriteNeverReplaces(t *testing.T) {
+	ca := must(pki.NewCA("ca", time.Hour))
+	files := save(t, ca, ca)
+	if mode := must(os.Stat(files.Key)).Mode(); mode != 0o600 {
+		t.Errorf("the key has mode %v", mode)
+	}
+	spare := files.Key + "2"
+	for _, paths := range [][2]string{{files.Cert, spare}, {spare, files.Key}} {
+		if err := must(pki.NewCA("ca", time.Hour)).Write(paths[0], paths[1]); !errors.Is(err, fs.ErrExist) {
+			t.Errorf("got %v", err)
+		}
+		if _, err := os.Stat(spare); err == nil {
+			t.Error("half a pair was left")
+		}
+	}
+	if kept := must(pki.ReadPair(files.Cert, files.Key)); !bytes.Equal(kept.Key, ca.Key) || !bytes.Equal(kept.Cert, ca.Cert) {
+		t.Error("the files changed")
+	}
+}
