@@ -59,6 +59,8 @@ var routes = []route{
 	{"DELETE " + grainPath, "map map_key", users, (*request).delete},
 	{"POST " + grainPath + "/actions/{action}", "header", users, (*request).invoke},
 	{"POST " + grainPath + "/set-aside", "", users, (*request).setAside},
+
+	{"GET " + appPath + "/queries/{query}/events", "key filter limit", users, (*request).find},
 }
 
 func (s *Server) newHTTP() *http.Server {

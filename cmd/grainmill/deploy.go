@@ -36,7 +36,7 @@ func deployCommand() *cobra.Command {
 }
 
 func addDropFlag(cmd *cobra.Command, drop *[]string) {
-	cmd.Flags().StringSliceVar(drop, "drop", nil, "delete the data of the table, topic, subscription or action `NAME`, which this version lacks")
+	cmd.Flags().StringSliceVar(drop, "drop", nil, "delete the data of the table, topic, subscription or action `NAME`, which this version lacks, or the windows of a query that it changes")
 }
 
 func checkCommand() *cobra.Command {

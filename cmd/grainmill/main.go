@@ -46,6 +46,7 @@ func rootCommand() *cobra.Command {
 		{"Servers and apps:", []*cobra.Command{runCommand(), serveCommand(), deployCommand(), checkCommand(), removeCommand()}},
 		{"Topics:", []*cobra.Command{appendCommand(), readCommand()}},
 		{"Grains:", []*cobra.Command{invokeCommand(), getCommand(), scanCommand(), watchCommand(), putCommand(), deleteCommand(), loadCommand()}},
+		{"Queries:", []*cobra.Command{findCommand(), importCommand()}},
 		{"Progress and failures:", []*cobra.Command{waitCommand(), statusCommand(), deadCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

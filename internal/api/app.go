@@ -30,6 +30,7 @@ type Table struct {
 	Name    string      `json:"name"`
 	KeyType app.KeyType `json:"key_type"`
 	Actions []string    `json:"actions"`
+	Query   string      `json:"query,omitempty"` // if it holds the partitions of one
 }
 
 // EncodeApp describes an app. It leaves out the handlers' settings, which may hold secrets.
@@ -46,8 +47,13 @@ func EncodeApp(a *app.App) *pb.App {
 			return out
 		}),
 		Tables: Each(a.Tables, func(t *app.Table) *pb.App_Table {
-			actions := Each(a.ActionsOf(t.Name), func(x *app.Action) string { return x.Name })
-			return &pb.App_Table{Name: t.Name, KeyType: string(t.KeyType), Actions: actions}
+			out := &pb.App_Table{Name: t.Name, KeyType: string(t.KeyType)}
+			for _, x := range a.ActionsOf(t.Name) {
+				if out.Actions = append(out.Actions, x.Name); x.Query != nil {
+					out.Query = x.Query.Text
+				}
+			}
+			return out
 		}),
 	}
 }
@@ -60,12 +66,12 @@ func DecodeApp(a *pb.App) App {
 			return Topic{Name: t.Name, KeyName: t.KeyName, KeyType: app.KeyType(t.KeyType), Schema: t.Schema, RoutingFields: t.RoutingFields}
 		}),
 		Tables: Each(a.GetTables(), func(t *pb.App_Table) Table {
-			return Table{Name: t.Name, KeyType: app.KeyType(t.KeyType), Actions: append([]string{}, t.Actions...)}
+			return Table{Name: t.Name, KeyType: app.KeyType(t.KeyType), Actions: append([]string{}, t.Actions...), Query: t.Query}
 		}),
 	}
 }
 
-// Model returns as much of an app's model as its description holds: enough to read records and show keys.
+// Model returns as much of an app's model as its description holds: enough to read records, show keys and name queries.
 func Model(a App) (*app.App, error) {
 	model := &app.App{Name: a.Name, Version: a.Version}
 	for _, t := range a.Topics {
@@ -81,5 +87,10 @@ func Model(a App) (*app.App, error) {
 		}
 	}
 	model.Tables = Each(a.Tables, func(t Table) *app.Table { return &app.Table{Name: t.Name, KeyType: t.KeyType} })
+	for _, t := range a.Tables {
+		if t.Query != "" && len(t.Actions) == 1 {
+			model.Actions = append(model.Actions, &app.Action{Table: t.Name, Name: t.Actions[0], Query: &app.Query{Text: t.Query}})
+		}
+	}
 	return model, nil
 }

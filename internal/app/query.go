@@ -47,3 +47,16 @@ func (a *App) Query(name string) (*Action, error) {
 	}
 	return find("app "+a.Name, "query", name, queries, func(x *Action) string { return x.Table })
 }
+
+// QueryKeys returns the type of the keys of a query's partitions.
+func (a *App) QueryKeys(name string) (KeyType, error) {
+	action, err := a.Query(name)
+	if err != nil {
+		return "", err
+	}
+	table, err := a.Table(action.Table)
+	if err != nil {
+		return "", err
+	}
+	return table.KeyType, nil
+}

@@ -54,6 +54,18 @@ func EventOf(keys app.KeyType, e api.LoggedEvent) Event {
 	}
 }
 
+// Found is an event in a window.
+type Found struct {
+	Key     value.Value `json:"key"`
+	Time    int64       `json:"time"`
+	Payload value.Value `json:"payload"`
+}
+
+// FoundOf shows an event in a window.
+func FoundOf(keys app.KeyType, e api.Found) Found {
+	return Found{Key: keys.Value(e.Key), Time: e.Time.UnixMilli(), Payload: e.Payload}
+}
+
 // Blocked is a blocked grain.
 type Blocked struct {
 	Table    string      `json:"table"`

@@ -1747,6 +1747,139 @@ func (x *WatchResponse) GetListingEnds() bool {
 	return false
 }
 
+type FindRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	App   string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	// The query's name, or TABLE.NAME where two share it.
+	Query string `protobuf:"bytes,2,opt,name=query,proto3" json:"query,omitempty"`
+	// If set, only this partition.
+	Key []byte `protobuf:"bytes,3,opt,name=key,proto3,oneof" json:"key,omitempty"`
+	// If set, a SiddhiQL condition on the fields of the query's input.
+	Filter string `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
+	// The most events to give; 0 for all.
+	Limit         uint32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindRequest) Reset() {
+	*x = FindRequest{}
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindRequest) ProtoMessage() {}
+
+func (x *FindRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
+func (*FindRequest) Descriptor() ([]byte, []int) {
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *FindRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *FindRequest) GetQuery() string {
+	if x != nil {
+		return x.Query
+	}
+	return ""
+}
+
+func (x *FindRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *FindRequest) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
+}
+
+func (x *FindRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+// FindResponse holds events of one partition.
+type FindResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Events        []*FindResponse_Event  `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindResponse) Reset() {
+	*x = FindResponse{}
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindResponse) ProtoMessage() {}
+
+func (x *FindResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
+func (*FindResponse) Descriptor() ([]byte, []int) {
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *FindResponse) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *FindResponse) GetEvents() []*FindResponse_Event {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
 type WaitRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	App           string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
@@ -1756,7 +1889,7 @@ type WaitRequest struct {
 
 func (x *WaitRequest) Reset() {
 	*x = WaitRequest{}
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[27]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1768,7 +1901,7 @@ func (x *WaitRequest) String() string {
 func (*WaitRequest) ProtoMessage() {}
 
 func (x *WaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[27]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1781,7 +1914,7 @@ func (x *WaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
 func (*WaitRequest) Descriptor() ([]byte, []int) {
-	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{27}
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *WaitRequest) GetApp() string {
@@ -1803,7 +1936,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[28]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1815,7 +1948,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[28]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1828,7 +1961,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{28}
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *WaitResponse) GetBlocked() []*BlockedGrain {
@@ -1861,7 +1994,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[29]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1873,7 +2006,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[29]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1886,7 +2019,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{29}
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *StatusRequest) GetApp() string {
@@ -1917,7 +2050,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[30]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +2062,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[30]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2075,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{30}
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *StatusResponse) GetApp() string {
@@ -2027,7 +2160,7 @@ type DeadLettersRequest struct {
 
 func (x *DeadLettersRequest) Reset() {
 	*x = DeadLettersRequest{}
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[31]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2039,7 +2172,7 @@ func (x *DeadLettersRequest) String() string {
 func (*DeadLettersRequest) ProtoMessage() {}
 
 func (x *DeadLettersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[31]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2052,7 +2185,7 @@ func (x *DeadLettersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadLettersRequest.ProtoReflect.Descriptor instead.
 func (*DeadLettersRequest) Descriptor() ([]byte, []int) {
-	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{31}
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DeadLettersRequest) GetApp() string {
@@ -2087,7 +2220,7 @@ type DeadLettersResponse struct {
 
 func (x *DeadLettersResponse) Reset() {
 	*x = DeadLettersResponse{}
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[32]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2099,7 +2232,7 @@ func (x *DeadLettersResponse) String() string {
 func (*DeadLettersResponse) ProtoMessage() {}
 
 func (x *DeadLettersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[32]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2112,7 +2245,7 @@ func (x *DeadLettersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadLettersResponse.ProtoReflect.Descriptor instead.
 func (*DeadLettersResponse) Descriptor() ([]byte, []int) {
-	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{32}
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DeadLettersResponse) GetLetters() []*DeadLetter {
@@ -2141,7 +2274,7 @@ type DeadSelection struct {
 
 func (x *DeadSelection) Reset() {
 	*x = DeadSelection{}
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[33]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2153,7 +2286,7 @@ func (x *DeadSelection) String() string {
 func (*DeadSelection) ProtoMessage() {}
 
 func (x *DeadSelection) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[33]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2166,7 +2299,7 @@ func (x *DeadSelection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadSelection.ProtoReflect.Descriptor instead.
 func (*DeadSelection) Descriptor() ([]byte, []int) {
-	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{33}
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DeadSelection) GetApp() string {
@@ -2199,7 +2332,7 @@ type DeadCount struct {
 
 func (x *DeadCount) Reset() {
 	*x = DeadCount{}
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[34]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2211,7 +2344,7 @@ func (x *DeadCount) String() string {
 func (*DeadCount) ProtoMessage() {}
 
 func (x *DeadCount) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[34]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2224,7 +2357,7 @@ func (x *DeadCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadCount.ProtoReflect.Descriptor instead.
 func (*DeadCount) Descriptor() ([]byte, []int) {
-	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{34}
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *DeadCount) GetCount() uint64 {
@@ -2245,7 +2378,7 @@ type SetAsideRequest struct {
 
 func (x *SetAsideRequest) Reset() {
 	*x = SetAsideRequest{}
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[35]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2257,7 +2390,7 @@ func (x *SetAsideRequest) String() string {
 func (*SetAsideRequest) ProtoMessage() {}
 
 func (x *SetAsideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[35]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2270,7 +2403,7 @@ func (x *SetAsideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAsideRequest.ProtoReflect.Descriptor instead.
 func (*SetAsideRequest) Descriptor() ([]byte, []int) {
-	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{35}
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SetAsideRequest) GetApp() string {
@@ -2302,7 +2435,7 @@ type SetAsideResponse struct {
 
 func (x *SetAsideResponse) Reset() {
 	*x = SetAsideResponse{}
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[36]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2314,7 +2447,7 @@ func (x *SetAsideResponse) String() string {
 func (*SetAsideResponse) ProtoMessage() {}
 
 func (x *SetAsideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[36]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2327,7 +2460,7 @@ func (x *SetAsideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAsideResponse.ProtoReflect.Descriptor instead.
 func (*SetAsideResponse) Descriptor() ([]byte, []int) {
-	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{36}
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{38}
 }
 
 type InvokeStreamRequest_Call struct {
@@ -2341,7 +2474,7 @@ type InvokeStreamRequest_Call struct {
 
 func (x *InvokeStreamRequest_Call) Reset() {
 	*x = InvokeStreamRequest_Call{}
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[38]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2353,7 +2486,7 @@ func (x *InvokeStreamRequest_Call) String() string {
 func (*InvokeStreamRequest_Call) ProtoMessage() {}
 
 func (x *InvokeStreamRequest_Call) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[38]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2394,7 +2527,7 @@ type InvokeStreamResponse_Result struct {
 
 func (x *InvokeStreamResponse_Result) Reset() {
 	*x = InvokeStreamResponse_Result{}
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[39]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2406,7 +2539,7 @@ func (x *InvokeStreamResponse_Result) String() string {
 func (*InvokeStreamResponse_Result) ProtoMessage() {}
 
 func (x *InvokeStreamResponse_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[39]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2443,6 +2576,58 @@ func (x *InvokeStreamResponse_Result) GetError() *Error {
 	return nil
 }
 
+type FindResponse_Event struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Time          int64                  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
+	Payload       *Value                 `protobuf:"bytes,2,opt,name=payload,proto3" json:"payload,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindResponse_Event) Reset() {
+	*x = FindResponse_Event{}
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindResponse_Event) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindResponse_Event) ProtoMessage() {}
+
+func (x *FindResponse_Event) ProtoReflect() protoreflect.Message {
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindResponse_Event.ProtoReflect.Descriptor instead.
+func (*FindResponse_Event) Descriptor() ([]byte, []int) {
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{28, 0}
+}
+
+func (x *FindResponse_Event) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *FindResponse_Event) GetPayload() *Value {
+	if x != nil {
+		return x.Payload
+	}
+	return nil
+}
+
 type StatusResponse_Subscription struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -2457,7 +2642,7 @@ type StatusResponse_Subscription struct {
 
 func (x *StatusResponse_Subscription) Reset() {
 	*x = StatusResponse_Subscription{}
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[40]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2469,7 +2654,7 @@ func (x *StatusResponse_Subscription) String() string {
 func (*StatusResponse_Subscription) ProtoMessage() {}
 
 func (x *StatusResponse_Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_grainmill_proto_msgTypes[40]
+	mi := &file_grainmill_v1_grainmill_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2482,7 +2667,7 @@ func (x *StatusResponse_Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse_Subscription.ProtoReflect.Descriptor instead.
 func (*StatusResponse_Subscription) Descriptor() ([]byte, []int) {
-	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{30, 0}
+	return file_grainmill_v1_grainmill_proto_rawDescGZIP(), []int{32, 0}
 }
 
 func (x *StatusResponse_Subscription) GetName() string {
@@ -2653,7 +2838,20 @@ const file_grainmill_v1_grainmill_proto_rawDesc = "" +
 	"\rWatchResponse\x12%\n" +
 	"\x0elisting_starts\x18\x01 \x01(\bR\rlistingStarts\x12.\n" +
 	"\achanges\x18\x02 \x03(\v2\x14.grainmill.v1.ChangeR\achanges\x12!\n" +
-	"\flisting_ends\x18\x03 \x01(\bR\vlistingEnds\"\x1f\n" +
+	"\flisting_ends\x18\x03 \x01(\bR\vlistingEnds\"\x82\x01\n" +
+	"\vFindRequest\x12\x10\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\x12\x14\n" +
+	"\x05query\x18\x02 \x01(\tR\x05query\x12\x15\n" +
+	"\x03key\x18\x03 \x01(\fH\x00R\x03key\x88\x01\x01\x12\x16\n" +
+	"\x06filter\x18\x04 \x01(\tR\x06filter\x12\x14\n" +
+	"\x05limit\x18\x05 \x01(\rR\x05limitB\x06\n" +
+	"\x04_key\"\xa6\x01\n" +
+	"\fFindResponse\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x128\n" +
+	"\x06events\x18\x02 \x03(\v2 .grainmill.v1.FindResponse.EventR\x06events\x1aJ\n" +
+	"\x05Event\x12\x12\n" +
+	"\x04time\x18\x01 \x01(\x03R\x04time\x12-\n" +
+	"\apayload\x18\x02 \x01(\v2\x13.grainmill.v1.ValueR\apayload\"\x1f\n" +
 	"\vWaitRequest\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\"\x88\x01\n" +
 	"\fWaitResponse\x124\n" +
@@ -2705,7 +2903,7 @@ const file_grainmill_v1_grainmill_proto_rawDesc = "" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x10\n" +
 	"\x03key\x18\x03 \x01(\fR\x03key\"\x12\n" +
-	"\x10SetAsideResponse2\x89\v\n" +
+	"\x10SetAsideResponse2\xca\v\n" +
 	"\tGrainmill\x12=\n" +
 	"\x04Apps\x12\x19.grainmill.v1.AppsRequest\x1a\x1a.grainmill.v1.AppsResponse\x12C\n" +
 	"\x06Append\x12\x1b.grainmill.v1.AppendRequest\x1a\x1c.grainmill.v1.AppendResponse\x12?\n" +
@@ -2720,7 +2918,8 @@ const file_grainmill_v1_grainmill_proto_rawDesc = "" +
 	"\bMapRange\x12\x1d.grainmill.v1.MapRangeRequest\x1a\x17.grainmill.v1.EntryPage\x12C\n" +
 	"\tListRange\x12\x1e.grainmill.v1.ListRangeRequest\x1a\x16.grainmill.v1.ItemPage\x12:\n" +
 	"\x04Scan\x12\x19.grainmill.v1.ScanRequest\x1a\x17.grainmill.v1.EntryPage\x12B\n" +
-	"\x05Watch\x12\x1a.grainmill.v1.WatchRequest\x1a\x1b.grainmill.v1.WatchResponse0\x01\x12=\n" +
+	"\x05Watch\x12\x1a.grainmill.v1.WatchRequest\x1a\x1b.grainmill.v1.WatchResponse0\x01\x12?\n" +
+	"\x04Find\x12\x19.grainmill.v1.FindRequest\x1a\x1a.grainmill.v1.FindResponse0\x01\x12=\n" +
 	"\x04Wait\x12\x19.grainmill.v1.WaitRequest\x1a\x1a.grainmill.v1.WaitResponse\x12C\n" +
 	"\x06Status\x12\x1b.grainmill.v1.StatusRequest\x1a\x1c.grainmill.v1.StatusResponse\x12R\n" +
 	"\vDeadLetters\x12 .grainmill.v1.DeadLettersRequest\x1a!.grainmill.v1.DeadLettersResponse\x12A\n" +
@@ -2741,7 +2940,7 @@ func file_grainmill_v1_grainmill_proto_rawDescGZIP() []byte {
 }
 
 var file_grainmill_v1_grainmill_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_grainmill_v1_grainmill_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
+var file_grainmill_v1_grainmill_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_grainmill_v1_grainmill_proto_goTypes = []any{
 	(Write_Op)(0),                       // 0: grainmill.v1.Write.Op
 	(*AppsRequest)(nil),                 // 1: grainmill.v1.AppsRequest
@@ -2771,106 +2970,113 @@ var file_grainmill_v1_grainmill_proto_goTypes = []any{
 	(*ItemPage)(nil),                    // 25: grainmill.v1.ItemPage
 	(*WatchRequest)(nil),                // 26: grainmill.v1.WatchRequest
 	(*WatchResponse)(nil),               // 27: grainmill.v1.WatchResponse
-	(*WaitRequest)(nil),                 // 28: grainmill.v1.WaitRequest
-	(*WaitResponse)(nil),                // 29: grainmill.v1.WaitResponse
-	(*StatusRequest)(nil),               // 30: grainmill.v1.StatusRequest
-	(*StatusResponse)(nil),              // 31: grainmill.v1.StatusResponse
-	(*DeadLettersRequest)(nil),          // 32: grainmill.v1.DeadLettersRequest
-	(*DeadLettersResponse)(nil),         // 33: grainmill.v1.DeadLettersResponse
-	(*DeadSelection)(nil),               // 34: grainmill.v1.DeadSelection
-	(*DeadCount)(nil),                   // 35: grainmill.v1.DeadCount
-	(*SetAsideRequest)(nil),             // 36: grainmill.v1.SetAsideRequest
-	(*SetAsideResponse)(nil),            // 37: grainmill.v1.SetAsideResponse
-	nil,                                 // 38: grainmill.v1.InvokeRequest.HeadersEntry
-	(*InvokeStreamRequest_Call)(nil),    // 39: grainmill.v1.InvokeStreamRequest.Call
-	(*InvokeStreamResponse_Result)(nil), // 40: grainmill.v1.InvokeStreamResponse.Result
-	(*StatusResponse_Subscription)(nil), // 41: grainmill.v1.StatusResponse.Subscription
-	nil,                                 // 42: grainmill.v1.StatusResponse.CountersEntry
-	nil,                                 // 43: grainmill.v1.StatusResponse.GaugesEntry
-	(*App)(nil),                         // 44: grainmill.v1.App
-	(*Event)(nil),                       // 45: grainmill.v1.Event
-	(*LoggedEvent)(nil),                 // 46: grainmill.v1.LoggedEvent
-	(*Value)(nil),                       // 47: grainmill.v1.Value
-	(*Range)(nil),                       // 48: grainmill.v1.Range
-	(*Entry)(nil),                       // 49: grainmill.v1.Entry
-	(*Item)(nil),                        // 50: grainmill.v1.Item
-	(*Change)(nil),                      // 51: grainmill.v1.Change
-	(*BlockedGrain)(nil),                // 52: grainmill.v1.BlockedGrain
-	(*DeadLetter)(nil),                  // 53: grainmill.v1.DeadLetter
-	(*Error)(nil),                       // 54: grainmill.v1.Error
+	(*FindRequest)(nil),                 // 28: grainmill.v1.FindRequest
+	(*FindResponse)(nil),                // 29: grainmill.v1.FindResponse
+	(*WaitRequest)(nil),                 // 30: grainmill.v1.WaitRequest
+	(*WaitResponse)(nil),                // 31: grainmill.v1.WaitResponse
+	(*StatusRequest)(nil),               // 32: grainmill.v1.StatusRequest
+	(*StatusResponse)(nil),              // 33: grainmill.v1.StatusResponse
+	(*DeadLettersRequest)(nil),          // 34: grainmill.v1.DeadLettersRequest
+	(*DeadLettersResponse)(nil),         // 35: grainmill.v1.DeadLettersResponse
+	(*DeadSelection)(nil),               // 36: grainmill.v1.DeadSelection
+	(*DeadCount)(nil),                   // 37: grainmill.v1.DeadCount
+	(*SetAsideRequest)(nil),             // 38: grainmill.v1.SetAsideRequest
+	(*SetAsideResponse)(nil),            // 39: grainmill.v1.SetAsideResponse
+	nil,                                 // 40: grainmill.v1.InvokeRequest.HeadersEntry
+	(*InvokeStreamRequest_Call)(nil),    // 41: grainmill.v1.InvokeStreamRequest.Call
+	(*InvokeStreamResponse_Result)(nil), // 42: grainmill.v1.InvokeStreamResponse.Result
+	(*FindResponse_Event)(nil),          // 43: grainmill.v1.FindResponse.Event
+	(*StatusResponse_Subscription)(nil), // 44: grainmill.v1.StatusResponse.Subscription
+	nil,                                 // 45: grainmill.v1.StatusResponse.CountersEntry
+	nil,                                 // 46: grainmill.v1.StatusResponse.GaugesEntry
+	(*App)(nil),                         // 47: grainmill.v1.App
+	(*Event)(nil),                       // 48: grainmill.v1.Event
+	(*LoggedEvent)(nil),                 // 49: grainmill.v1.LoggedEvent
+	(*Value)(nil),                       // 50: grainmill.v1.Value
+	(*Range)(nil),                       // 51: grainmill.v1.Range
+	(*Entry)(nil),                       // 52: grainmill.v1.Entry
+	(*Item)(nil),                        // 53: grainmill.v1.Item
+	(*Change)(nil),                      // 54: grainmill.v1.Change
+	(*BlockedGrain)(nil),                // 55: grainmill.v1.BlockedGrain
+	(*DeadLetter)(nil),                  // 56: grainmill.v1.DeadLetter
+	(*Error)(nil),                       // 57: grainmill.v1.Error
 }
 var file_grainmill_v1_grainmill_proto_depIdxs = []int32{
-	44, // 0: grainmill.v1.AppsResponse.apps:type_name -> grainmill.v1.App
-	45, // 1: grainmill.v1.AppendRequest.events:type_name -> grainmill.v1.Event
-	46, // 2: grainmill.v1.ReadResponse.events:type_name -> grainmill.v1.LoggedEvent
-	47, // 3: grainmill.v1.InvokeRequest.payload:type_name -> grainmill.v1.Value
-	38, // 4: grainmill.v1.InvokeRequest.headers:type_name -> grainmill.v1.InvokeRequest.HeadersEntry
-	47, // 5: grainmill.v1.InvokeResponse.reply:type_name -> grainmill.v1.Value
-	39, // 6: grainmill.v1.InvokeStreamRequest.calls:type_name -> grainmill.v1.InvokeStreamRequest.Call
-	40, // 7: grainmill.v1.InvokeStreamResponse.results:type_name -> grainmill.v1.InvokeStreamResponse.Result
+	47, // 0: grainmill.v1.AppsResponse.apps:type_name -> grainmill.v1.App
+	48, // 1: grainmill.v1.AppendRequest.events:type_name -> grainmill.v1.Event
+	49, // 2: grainmill.v1.ReadResponse.events:type_name -> grainmill.v1.LoggedEvent
+	50, // 3: grainmill.v1.InvokeRequest.payload:type_name -> grainmill.v1.Value
+	40, // 4: grainmill.v1.InvokeRequest.headers:type_name -> grainmill.v1.InvokeRequest.HeadersEntry
+	50, // 5: grainmill.v1.InvokeResponse.reply:type_name -> grainmill.v1.Value
+	41, // 6: grainmill.v1.InvokeStreamRequest.calls:type_name -> grainmill.v1.InvokeStreamRequest.Call
+	42, // 7: grainmill.v1.InvokeStreamResponse.results:type_name -> grainmill.v1.InvokeStreamResponse.Result
 	0,  // 8: grainmill.v1.Write.op:type_name -> grainmill.v1.Write.Op
-	47, // 9: grainmill.v1.Write.value:type_name -> grainmill.v1.Value
+	50, // 9: grainmill.v1.Write.value:type_name -> grainmill.v1.Value
 	15, // 10: grainmill.v1.WriteRequest.writes:type_name -> grainmill.v1.Write
-	47, // 11: grainmill.v1.GetResponse.value:type_name -> grainmill.v1.Value
-	48, // 12: grainmill.v1.MapRangeRequest.range:type_name -> grainmill.v1.Range
-	48, // 13: grainmill.v1.ScanRequest.range:type_name -> grainmill.v1.Range
-	49, // 14: grainmill.v1.EntryPage.entries:type_name -> grainmill.v1.Entry
-	50, // 15: grainmill.v1.ItemPage.items:type_name -> grainmill.v1.Item
-	51, // 16: grainmill.v1.WatchResponse.changes:type_name -> grainmill.v1.Change
-	52, // 17: grainmill.v1.WaitResponse.blocked:type_name -> grainmill.v1.BlockedGrain
-	41, // 18: grainmill.v1.StatusResponse.subscriptions:type_name -> grainmill.v1.StatusResponse.Subscription
-	52, // 19: grainmill.v1.StatusResponse.blocked:type_name -> grainmill.v1.BlockedGrain
-	42, // 20: grainmill.v1.StatusResponse.counters:type_name -> grainmill.v1.StatusResponse.CountersEntry
-	43, // 21: grainmill.v1.StatusResponse.gauges:type_name -> grainmill.v1.StatusResponse.GaugesEntry
-	53, // 22: grainmill.v1.DeadLettersResponse.letters:type_name -> grainmill.v1.DeadLetter
-	11, // 23: grainmill.v1.InvokeStreamRequest.Call.request:type_name -> grainmill.v1.InvokeRequest
-	47, // 24: grainmill.v1.InvokeStreamResponse.Result.reply:type_name -> grainmill.v1.Value
-	54, // 25: grainmill.v1.InvokeStreamResponse.Result.error:type_name -> grainmill.v1.Error
-	1,  // 26: grainmill.v1.Grainmill.Apps:input_type -> grainmill.v1.AppsRequest
-	3,  // 27: grainmill.v1.Grainmill.Append:input_type -> grainmill.v1.AppendRequest
-	5,  // 28: grainmill.v1.Grainmill.Read:input_type -> grainmill.v1.ReadRequest
-	7,  // 29: grainmill.v1.Grainmill.CommitPosition:input_type -> grainmill.v1.CommitPositionRequest
-	9,  // 30: grainmill.v1.Grainmill.Position:input_type -> grainmill.v1.PositionRequest
-	11, // 31: grainmill.v1.Grainmill.Invoke:input_type -> grainmill.v1.InvokeRequest
-	13, // 32: grainmill.v1.Grainmill.InvokeStream:input_type -> grainmill.v1.InvokeStreamRequest
-	16, // 33: grainmill.v1.Grainmill.Write:input_type -> grainmill.v1.WriteRequest
-	18, // 34: grainmill.v1.Grainmill.Get:input_type -> grainmill.v1.GetRequest
-	20, // 35: grainmill.v1.Grainmill.MapGet:input_type -> grainmill.v1.MapGetRequest
-	21, // 36: grainmill.v1.Grainmill.MapRange:input_type -> grainmill.v1.MapRangeRequest
-	24, // 37: grainmill.v1.Grainmill.ListRange:input_type -> grainmill.v1.ListRangeRequest
-	22, // 38: grainmill.v1.Grainmill.Scan:input_type -> grainmill.v1.ScanRequest
-	26, // 39: grainmill.v1.Grainmill.Watch:input_type -> grainmill.v1.WatchRequest
-	28, // 40: grainmill.v1.Grainmill.Wait:input_type -> grainmill.v1.WaitRequest
-	30, // 41: grainmill.v1.Grainmill.Status:input_type -> grainmill.v1.StatusRequest
-	32, // 42: grainmill.v1.Grainmill.DeadLetters:input_type -> grainmill.v1.DeadLettersRequest
-	34, // 43: grainmill.v1.Grainmill.RetryDead:input_type -> grainmill.v1.DeadSelection
-	34, // 44: grainmill.v1.Grainmill.DropDead:input_type -> grainmill.v1.DeadSelection
-	36, // 45: grainmill.v1.Grainmill.SetAside:input_type -> grainmill.v1.SetAsideRequest
-	2,  // 46: grainmill.v1.Grainmill.Apps:output_type -> grainmill.v1.AppsResponse
-	4,  // 47: grainmill.v1.Grainmill.Append:output_type -> grainmill.v1.AppendResponse
-	6,  // 48: grainmill.v1.Grainmill.Read:output_type -> grainmill.v1.ReadResponse
-	8,  // 49: grainmill.v1.Grainmill.CommitPosition:output_type -> grainmill.v1.CommitPositionResponse
-	10, // 50: grainmill.v1.Grainmill.Position:output_type -> grainmill.v1.PositionResponse
-	12, // 51: grainmill.v1.Grainmill.Invoke:output_type -> grainmill.v1.InvokeResponse
-	14, // 52: grainmill.v1.Grainmill.InvokeStream:output_type -> grainmill.v1.InvokeStreamResponse
-	17, // 53: grainmill.v1.Grainmill.Write:output_type -> grainmill.v1.WriteResponse
-	19, // 54: grainmill.v1.Grainmill.Get:output_type -> grainmill.v1.GetResponse
-	19, // 55: grainmill.v1.Grainmill.MapGet:output_type -> grainmill.v1.GetResponse
-	23, // 56: grainmill.v1.Grainmill.MapRange:output_type -> grainmill.v1.EntryPage
-	25, // 57: grainmill.v1.Grainmill.ListRange:output_type -> grainmill.v1.ItemPage
-	23, // 58: grainmill.v1.Grainmill.Scan:output_type -> grainmill.v1.EntryPage
-	27, // 59: grainmill.v1.Grainmill.Watch:output_type -> grainmill.v1.WatchResponse
-	29, // 60: grainmill.v1.Grainmill.Wait:output_type -> grainmill.v1.WaitResponse
-	31, // 61: grainmill.v1.Grainmill.Status:output_type -> grainmill.v1.StatusResponse
-	33, // 62: grainmill.v1.Grainmill.DeadLetters:output_type -> grainmill.v1.DeadLettersResponse
-	35, // 63: grainmill.v1.Grainmill.RetryDead:output_type -> grainmill.v1.DeadCount
-	35, // 64: grainmill.v1.Grainmill.DropDead:output_type -> grainmill.v1.DeadCount
-	37, // 65: grainmill.v1.Grainmill.SetAside:output_type -> grainmill.v1.SetAsideResponse
-	46, // [46:66] is the sub-list for method output_type
-	26, // [26:46] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	50, // 11: grainmill.v1.GetResponse.value:type_name -> grainmill.v1.Value
+	51, // 12: grainmill.v1.MapRangeRequest.range:type_name -> grainmill.v1.Range
+	51, // 13: grainmill.v1.ScanRequest.range:type_name -> grainmill.v1.Range
+	52, // 14: grainmill.v1.EntryPage.entries:type_name -> grainmill.v1.Entry
+	53, // 15: grainmill.v1.ItemPage.items:type_name -> grainmill.v1.Item
+	54, // 16: grainmill.v1.WatchResponse.changes:type_name -> grainmill.v1.Change
+	43, // 17: grainmill.v1.FindResponse.events:type_name -> grainmill.v1.FindResponse.Event
+	55, // 18: grainmill.v1.WaitResponse.blocked:type_name -> grainmill.v1.BlockedGrain
+	44, // 19: grainmill.v1.StatusResponse.subscriptions:type_name -> grainmill.v1.StatusResponse.Subscription
+	55, // 20: grainmill.v1.StatusResponse.blocked:type_name -> grainmill.v1.BlockedGrain
+	45, // 21: grainmill.v1.StatusResponse.counters:type_name -> grainmill.v1.StatusResponse.CountersEntry
+	46, // 22: grainmill.v1.StatusResponse.gauges:type_name -> grainmill.v1.StatusResponse.GaugesEntry
+	56, // 23: grainmill.v1.DeadLettersResponse.letters:type_name -> grainmill.v1.DeadLetter
+	11, // 24: grainmill.v1.InvokeStreamRequest.Call.request:type_name -> grainmill.v1.InvokeRequest
+	50, // 25: grainmill.v1.InvokeStreamResponse.Result.reply:type_name -> grainmill.v1.Value
+	57, // 26: grainmill.v1.InvokeStreamResponse.Result.error:type_name -> grainmill.v1.Error
+	50, // 27: grainmill.v1.FindResponse.Event.payload:type_name -> grainmill.v1.Value
+	1,  // 28: grainmill.v1.Grainmill.Apps:input_type -> grainmill.v1.AppsRequest
+	3,  // 29: grainmill.v1.Grainmill.Append:input_type -> grainmill.v1.AppendRequest
+	5,  // 30: grainmill.v1.Grainmill.Read:input_type -> grainmill.v1.ReadRequest
+	7,  // 31: grainmill.v1.Grainmill.CommitPosition:input_type -> grainmill.v1.CommitPositionRequest
+	9,  // 32: grainmill.v1.Grainmill.Position:input_type -> grainmill.v1.PositionRequest
+	11, // 33: grainmill.v1.Grainmill.Invoke:input_type -> grainmill.v1.InvokeRequest
+	13, // 34: grainmill.v1.Grainmill.InvokeStream:input_type -> grainmill.v1.InvokeStreamRequest
+	16, // 35: grainmill.v1.Grainmill.Write:input_type -> grainmill.v1.WriteRequest
+	18, // 36: grainmill.v1.Grainmill.Get:input_type -> grainmill.v1.GetRequest
+	20, // 37: grainmill.v1.Grainmill.MapGet:input_type -> grainmill.v1.MapGetRequest
+	21, // 38: grainmill.v1.Grainmill.MapRange:input_type -> grainmill.v1.MapRangeRequest
+	24, // 39: grainmill.v1.Grainmill.ListRange:input_type -> grainmill.v1.ListRangeRequest
+	22, // 40: grainmill.v1.Grainmill.Scan:input_type -> grainmill.v1.ScanRequest
+	26, // 41: grainmill.v1.Grainmill.Watch:input_type -> grainmill.v1.WatchRequest
+	28, // 42: grainmill.v1.Grainmill.Find:input_type -> grainmill.v1.FindRequest
+	30, // 43: grainmill.v1.Grainmill.Wait:input_type -> grainmill.v1.WaitRequest
+	32, // 44: grainmill.v1.Grainmill.Status:input_type -> grainmill.v1.StatusRequest
+	34, // 45: grainmill.v1.Grainmill.DeadLetters:input_type -> grainmill.v1.DeadLettersRequest
+	36, // 46: grainmill.v1.Grainmill.RetryDead:input_type -> grainmill.v1.DeadSelection
+	36, // 47: grainmill.v1.Grainmill.DropDead:input_type -> grainmill.v1.DeadSelection
+	38, // 48: grainmill.v1.Grainmill.SetAside:input_type -> grainmill.v1.SetAsideRequest
+	2,  // 49: grainmill.v1.Grainmill.Apps:output_type -> grainmill.v1.AppsResponse
+	4,  // 50: grainmill.v1.Grainmill.Append:output_type -> grainmill.v1.AppendResponse
+	6,  // 51: grainmill.v1.Grainmill.Read:output_type -> grainmill.v1.ReadResponse
+	8,  // 52: grainmill.v1.Grainmill.CommitPosition:output_type -> grainmill.v1.CommitPositionResponse
+	10, // 53: grainmill.v1.Grainmill.Position:output_type -> grainmill.v1.PositionResponse
+	12, // 54: grainmill.v1.Grainmill.Invoke:output_type -> grainmill.v1.InvokeResponse
+	14, // 55: grainmill.v1.Grainmill.InvokeStream:output_type -> grainmill.v1.InvokeStreamResponse
+	17, // 56: grainmill.v1.Grainmill.Write:output_type -> grainmill.v1.WriteResponse
+	19, // 57: grainmill.v1.Grainmill.Get:output_type -> grainmill.v1.GetResponse
+	19, // 58: grainmill.v1.Grainmill.MapGet:output_type -> grainmill.v1.GetResponse
+	23, // 59: grainmill.v1.Grainmill.MapRange:output_type -> grainmill.v1.EntryPage
+	25, // 60: grainmill.v1.Grainmill.ListRange:output_type -> grainmill.v1.ItemPage
+	23, // 61: grainmill.v1.Grainmill.Scan:output_type -> grainmill.v1.EntryPage
+	27, // 62: grainmill.v1.Grainmill.Watch:output_type -> grainmill.v1.WatchResponse
+	29, // 63: grainmill.v1.Grainmill.Find:output_type -> grainmill.v1.FindResponse
+	31, // 64: grainmill.v1.Grainmill.Wait:output_type -> grainmill.v1.WaitResponse
+	33, // 65: grainmill.v1.Grainmill.Status:output_type -> grainmill.v1.StatusResponse
+	35, // 66: grainmill.v1.Grainmill.DeadLetters:output_type -> grainmill.v1.DeadLettersResponse
+	37, // 67: grainmill.v1.Grainmill.RetryDead:output_type -> grainmill.v1.DeadCount
+	37, // 68: grainmill.v1.Grainmill.DropDead:output_type -> grainmill.v1.DeadCount
+	39, // 69: grainmill.v1.Grainmill.SetAside:output_type -> grainmill.v1.SetAsideResponse
+	49, // [49:70] is the sub-list for method output_type
+	28, // [28:49] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_grainmill_v1_grainmill_proto_init() }
@@ -2886,13 +3092,14 @@ func file_grainmill_v1_grainmill_proto_init() {
 	}
 	file_grainmill_v1_grainmill_proto_msgTypes[24].OneofWrappers = []any{}
 	file_grainmill_v1_grainmill_proto_msgTypes[25].OneofWrappers = []any{}
+	file_grainmill_v1_grainmill_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_grainmill_v1_grainmill_proto_rawDesc), len(file_grainmill_v1_grainmill_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   43,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

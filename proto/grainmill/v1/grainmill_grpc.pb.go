@@ -33,6 +33,7 @@ const (
 	Grainmill_ListRange_FullMethodName      = "/grainmill.v1.Grainmill/ListRange"
 	Grainmill_Scan_FullMethodName           = "/grainmill.v1.Grainmill/Scan"
 	Grainmill_Watch_FullMethodName          = "/grainmill.v1.Grainmill/Watch"
+	Grainmill_Find_FullMethodName           = "/grainmill.v1.Grainmill/Find"
 	Grainmill_Wait_FullMethodName           = "/grainmill.v1.Grainmill/Wait"
 	Grainmill_Status_FullMethodName         = "/grainmill.v1.Grainmill/Status"
 	Grainmill_DeadLetters_FullMethodName    = "/grainmill.v1.Grainmill/DeadLetters"
@@ -75,6 +76,8 @@ type GrainmillClient interface {
 	Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (*EntryPage, error)
 	// Watch streams committed changes. A slow reader may miss a state, but never the last.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
+	// Find streams the events that a query's windows hold, partition by partition in key order.
+	Find(ctx context.Context, in *FindRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FindResponse], error)
 	// Wait answers once the app has nothing left to do but timers and blocked grains.
 	Wait(ctx context.Context, in *WaitRequest, opts ...grpc.CallOption) (*WaitResponse, error)
 	// Status reports an app's lag, blocked grains and metrics.
@@ -258,6 +261,25 @@ func (c *grainmillClient) Watch(ctx context.Context, in *WatchRequest, opts ...g
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Grainmill_WatchClient = grpc.ServerStreamingClient[WatchResponse]
 
+func (c *grainmillClient) Find(ctx context.Context, in *FindRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FindResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Grainmill_ServiceDesc.Streams[3], Grainmill_Find_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[FindRequest, FindResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Grainmill_FindClient = grpc.ServerStreamingClient[FindResponse]
+
 func (c *grainmillClient) Wait(ctx context.Context, in *WaitRequest, opts ...grpc.CallOption) (*WaitResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(WaitResponse)
@@ -352,6 +374,8 @@ type GrainmillServer interface {
 	Scan(context.Context, *ScanRequest) (*EntryPage, error)
 	// Watch streams committed changes. A slow reader may miss a state, but never the last.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
+	// Find streams the events that a query's windows hold, partition by partition in key order.
+	Find(*FindRequest, grpc.ServerStreamingServer[FindResponse]) error
 	// Wait answers once the app has nothing left to do but timers and blocked grains.
 	Wait(context.Context, *WaitRequest) (*WaitResponse, error)
 	// Status reports an app's lag, blocked grains and metrics.
@@ -415,6 +439,9 @@ func (UnimplementedGrainmillServer) Scan(context.Context, *ScanRequest) (*EntryP
 }
 func (UnimplementedGrainmillServer) Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error {
 	return status.Error(codes.Unimplemented, "method Watch not implemented")
+}
+func (UnimplementedGrainmillServer) Find(*FindRequest, grpc.ServerStreamingServer[FindResponse]) error {
+	return status.Error(codes.Unimplemented, "method Find not implemented")
 }
 func (UnimplementedGrainmillServer) Wait(context.Context, *WaitRequest) (*WaitResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Wait not implemented")
@@ -682,6 +709,17 @@ func _Grainmill_Watch_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Grainmill_WatchServer = grpc.ServerStreamingServer[WatchResponse]
 
+func _Grainmill_Find_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(FindRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(GrainmillServer).Find(m, &grpc.GenericServerStream[FindRequest, FindResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Grainmill_FindServer = grpc.ServerStreamingServer[FindResponse]
+
 func _Grainmill_Wait_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(WaitRequest)
 	if err := dec(in); err != nil {
@@ -881,6 +919,11 @@ var Grainmill_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Watch",
 			Handler:       _Grainmill_Watch_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Find",
+			Handler:       _Grainmill_Find_Handler,
 			ServerStreams: true,
 		},
 	},

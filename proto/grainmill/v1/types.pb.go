@@ -1038,10 +1038,12 @@ func (x *App_Topic) GetRoutingFields() []string {
 }
 
 type App_Table struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	KeyType       string                 `protobuf:"bytes,2,opt,name=key_type,json=keyType,proto3" json:"key_type,omitempty"`
-	Actions       []string               `protobuf:"bytes,3,rep,name=actions,proto3" json:"actions,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	KeyType string                 `protobuf:"bytes,2,opt,name=key_type,json=keyType,proto3" json:"key_type,omitempty"`
+	Actions []string               `protobuf:"bytes,3,rep,name=actions,proto3" json:"actions,omitempty"`
+	// If it holds the partitions of a query, that query's text.
+	Query         string `protobuf:"bytes,4,opt,name=query,proto3" json:"query,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1095,6 +1097,13 @@ func (x *App_Table) GetActions() []string {
 		return x.Actions
 	}
 	return nil
+}
+
+func (x *App_Table) GetQuery() string {
+	if x != nil {
+		return x.Query
+	}
+	return ""
 }
 
 type Error_BadEvent struct {
@@ -1216,7 +1225,7 @@ const file_grainmill_v1_types_proto_rawDesc = "" +
 	" \x01(\tR\akeyType\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfa\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x90\x03\n" +
 	"\x03App\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12/\n" +
@@ -1227,11 +1236,12 @@ const file_grainmill_v1_types_proto_rawDesc = "" +
 	"\bkey_name\x18\x02 \x01(\tR\akeyName\x12\x19\n" +
 	"\bkey_type\x18\x03 \x01(\tR\akeyType\x12\x16\n" +
 	"\x06schema\x18\x04 \x01(\tR\x06schema\x12%\n" +
-	"\x0erouting_fields\x18\x05 \x03(\tR\rroutingFields\x1aP\n" +
+	"\x0erouting_fields\x18\x05 \x03(\tR\rroutingFields\x1af\n" +
 	"\x05Table\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
 	"\bkey_type\x18\x02 \x01(\tR\akeyType\x12\x18\n" +
-	"\aactions\x18\x03 \x03(\tR\aactions\"\x85\x03\n" +
+	"\aactions\x18\x03 \x03(\tR\aactions\x12\x14\n" +
+	"\x05query\x18\x04 \x01(\tR\x05query\"\x85\x03\n" +
 	"\x05Error\x12/\n" +
 	"\x05class\x18\x01 \x01(\x0e2\x19.grainmill.v1.Error.ClassR\x05class\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12;\n" +
