@@ -3,7 +3,9 @@ package grain
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/grainmill/grainmill/internal/app"
@@ -64,7 +66,7 @@ func (d *Dispatcher) planIntake() error {
 			return err
 		}
 		s := &source{Subscription: sub, index: i, table: d.tableNamed(sub.Table), action: action.ID}
-		s.sameKey = sub.KeyField == "" && !sub.OneGrain && spec.KeyType == s.table.KeyType
+		s.sameKey = sub.KeyField == "" && !sub.OneGrain && sub.Lanes == 0 && spec.KeyType == s.table.KeyType
 		s.id = wire.IDOf(d.App.Seed, fmt.Sprint("subscription ", sub.ID))
 		if s.saved, err = ReadCursor(d.db, sub.ID); err != nil {
 			return err
@@ -173,6 +175,8 @@ func (d *Dispatcher) route(s *source, m *wire.Message) {
 	)
 	switch {
 	case s.OneGrain:
+	case s.Lanes > 0:
+		key = strconv.FormatUint(xxhash.Sum64String(m.Key)%s.Lanes, 10)
 	case s.KeyField == "":
 		key, err = s.table.KeyType.Canonical(m.Key)
 	default:

@@ -27,7 +27,7 @@ type Status struct {
 // SubscriptionStatus is how far a subscription is behind.
 type SubscriptionStatus struct {
 	Name, Topic, Table, Action string
-	Lag                        uint64 // events that have not reached a mailbox
+	Lag                        uint64 // events that have not reached a mailbox, or for a sink its endpoint
 }
 
 // TableStatus is what waits at a table's grains.
@@ -52,6 +52,9 @@ func (d *Dispatcher) status() *Status {
 	s := &Status{BlockedCount: len(d.failing), DeadCount: d.dead.count, NextTimer: d.nextWake(-cell.Never), NextRetry: cell.Never}
 	for _, src := range d.sources {
 		lag := d.ends[src.index].Offset - src.cursor.Offset()
+		if src.Lanes > 0 { // its table holds nothing else
+			lag += uint64(src.table.parked)
+		}
 		s.Subscriptions = append(s.Subscriptions, SubscriptionStatus{src.Name, src.Topic, src.Table, src.Action, lag})
 	}
 	for _, spec := range d.App.Tables {

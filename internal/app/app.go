@@ -26,6 +26,11 @@ type App struct {
 	Tables        []*Table        `json:"tables,omitempty"`
 	Actions       []*Action       `json:"actions,omitempty"`
 	Subscriptions []*Subscription `json:"subscriptions,omitempty"`
+
+	Sources     []*Source `json:"sources,omitempty"`
+	Sinks       []*Sink   `json:"sinks,omitempty"`
+	Protos      []string  `json:"protos,omitempty"`      // as written, relative to app.yaml
+	Descriptors []byte    `json:"descriptors,omitempty"` // what Protos compile to: a FileDescriptorSet
 }
 
 // Plugin is a program that serves actions.
@@ -102,6 +107,7 @@ type Subscription struct {
 	// The grain is the one with the event's key, unless one of these says otherwise.
 	KeyField string `json:"key_field,omitempty"` // re-key by this payload field
 	OneGrain bool   `json:"one_grain,omitempty"` // every event goes to the empty key
+	Lanes    uint64 `json:"lanes,omitempty"`     // events share this many grains, by the hash of their keys
 
 	Start     Start     `json:"start,omitempty"`
 	StartTime time.Time `json:"start_time,omitzero"` // with StartAtTime

@@ -36,6 +36,8 @@ type Config struct {
 	Logger *slog.Logger
 	Output io.Writer     // takes what plugins print
 	Linked *turn.Program // actions that run inside the server
+	// Connectors provide the actions of sinks and sources. Without them a sink takes its events and sends nothing.
+	Connectors []turn.Provider
 
 	Clock     func() int64                     // if set, time is virtual
 	LookupEnv func(name string) (string, bool) // for secrets

@@ -147,7 +147,16 @@ func (e *Engine) connect(ctx context.Context, a *app.App) (links []*link.Link, e
 }
 
 // builtIn is the program of the actions that need no plugin.
-func (e *Engine) builtIn() *turn.Program { return &turn.Program{Providers: []turn.Provider{query.Provide}} }
+func (e *Engine) builtIn() *turn.Program {
+	return &turn.Program{Providers: slices.Concat([]turn.Provider{query.Provide}, e.config.Connectors, []turn.Provider{idleSink})}
+}
+
+func idleSink(_ context.Context, _ *app.App, spec *app.Action) (turn.Func, error) {
+	if spec.Type != app.TypeSink {
+		return nil, nil
+	}
+	return func(*turn.Turn, *turn.Message) error { return nil }, nil
+}
 
 func checkServed(a *app.App, links []*link.Link) error {
 	var missing []string

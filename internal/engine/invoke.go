@@ -41,6 +41,7 @@ type Call struct {
 	Payload                 value.Value
 	Headers                 wire.Headers
 	ID                      string // its idempotency key, if it has one
+	Own                     bool   // the server itself makes it, so the action may be internal
 }
 
 // Invoke runs an action, and returns its reply once the turn has committed. If ctx ends first, the call
@@ -56,7 +57,7 @@ func (e *Engine) Invoke(ctx context.Context, c Call) (value.Value, error) {
 		if err := cmp.Or(err, refuseQueryTable(d.App, c.Table)); err != nil {
 			return value.Value{}, err
 		}
-		if action.Internal {
+		if action.Internal && !c.Own {
 			return value.Value{}, fault.Denied.Errorf("action %s of table %s is internal, and takes no outside calls", c.Action, c.Table)
 		}
 		spec, key, err := locate(d.App, c.Table, c.Key)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"strings"
 	"time"
 
@@ -212,13 +213,16 @@ func (t *Turn) describe(dst *Message, m *wire.Message, attempt int) {
 
 // Gather returns the turn's message, and for a batch action those that follow it for the same action.
 // They all take effect with the turn.
-func (t *Turn) Gather() []Message {
+func (t *Turn) Gather() []Message { return t.GatherUpTo(math.MaxInt) }
+
+// GatherUpTo is Gather with a bound on the number of messages.
+func (t *Turn) GatherUpTo(most int) []Message {
 	batch := []Message{t.message}
 	if !t.action.Batch || t.byTimer || t.msg.Caller != "" || t.message.Attempt > 1 || t.job.Single || len(t.rest) >= t.unbatch {
 		return batch
 	}
 	var m wire.Message
-	for t.rest != "" && wire.MessageAction(t.rest) == t.action.ID {
+	for len(batch) < most && t.rest != "" && wire.MessageAction(t.rest) == t.action.ID {
 		rest := wire.NextMessage(t.rest, &m)
 		if m.Caller != "" || t.timerDueBefore(&m) {
 			break
