@@ -19,6 +19,7 @@ type Status struct {
 	Blocked       []Blocked // the longest blocked
 	BlockedCount  int
 	DeadCount     int
+	Callers       int      // clients that wait for a reply
 	NextTimer     int64    // when a timer or a ttl is next due, or cell.Never
 	NextRetry     int64    // likewise for a blocked grain
 	Problems      []string // plugins that do not start
@@ -59,6 +60,9 @@ func (d *Dispatcher) status() *Status {
 	}
 	for _, spec := range d.App.Tables {
 		s.Tables = append(s.Tables, TableStatus{spec.Name, d.tables[spec.ID].parked})
+	}
+	for _, c := range d.byReceipt {
+		s.Callers += len(c.attempts)
 	}
 	for _, r := range d.runners {
 		if err := r.link.Trouble(); err != nil {

@@ -2,10 +2,8 @@ package query_test
 
 import (
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -14,6 +12,7 @@ import (
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/query"
 	"github.com/grainmill/grainmill/internal/value"
+	"github.com/grainmill/grainmill/internal/virtual"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
@@ -21,12 +20,8 @@ import (
 // when a test looks at it, so queries mostly work through a backlog.
 type bed struct {
 	t testing.TB
-	*engine.Engine
-	app     string
-	fs      *vfs.MemFS
-	clock   atomic.Int64
-	pending []byte // events of the present millisecond
-	topic   string
+	*virtual.Node
+	fs *vfs.MemFS
 }
 
 func check(t testing.TB, err error) {
@@ -50,23 +45,18 @@ func start(t testing.TB, yaml string) *bed { return startFile(t, "app.yaml", yam
 func startFile(t testing.TB, name, source string) *bed {
 	t.Helper()
 	b := &bed{t: t, fs: vfs.NewCrashableMem()}
-	b.open()
+	var err error
+	b.Node, err = virtual.Open(virtual.Config{FS: b.fs})
+	check(t, err)
 	t.Cleanup(func() { check(t, b.Close()) })
 	check(t, b.deploy(name, source))
 	return b
 }
 
-func (b *bed) open() {
-	var err error
-	b.Engine, err = engine.Open(engine.Config{Dir: "/data", FS: b.fs, Clock: b.clock.Load, Logger: slog.New(slog.DiscardHandler)})
-	check(b.t, err)
-}
-
 func (b *bed) deploy(name, source string, drop ...string) error {
 	a, err := appfile.Parse(name, []byte(source))
 	if err == nil {
-		b.app = a.Name
-		_, err = b.Deploy(b.t.Context(), engine.Deployment{App: a, Drop: drop})
+		err = b.Deploy(b.t.Context(), engine.Deployment{App: a, Drop: drop})
 	}
 	return err
 }
@@ -74,9 +64,8 @@ func (b *bed) deploy(name, source string, drop ...string) error {
 // crash cuts the power while the app is at work, and starts again from what the disk kept.
 func (b *bed) crash() {
 	b.flush()
-	b.fs = b.fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rand.New(rand.NewPCG(uint64(b.clock.Load()), 0))})
-	check(b.t, b.Close())
-	b.open()
+	b.fs = b.fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rand.New(rand.NewPCG(uint64(b.Now()), 0))})
+	check(b.t, b.Restart(b.fs))
 }
 
 func (b *bed) append(topic string, payloads ...string) {
@@ -85,32 +74,15 @@ func (b *bed) append(topic string, payloads ...string) {
 	}
 }
 
-func (b *bed) appendEvent(topic string, e wire.Event) {
-	if topic != b.topic || len(b.pending) > 1<<20 {
-		b.flush()
-	}
-	b.topic, b.pending = topic, wire.AppendEvent(b.pending, &e)
-}
+func (b *bed) appendEvent(topic string, e wire.Event) { check(b.t, b.Add(b.t.Context(), topic, &e)) }
 
-func (b *bed) flush() {
-	if b.pending != nil {
-		_, err := b.Append(b.t.Context(), b.app, b.topic, "", b.pending)
-		check(b.t, err)
-		b.pending = nil
-	}
-}
+func (b *bed) flush() { check(b.t, b.Flush(b.t.Context())) }
 
-func (b *bed) advance(to int64) {
-	if to > b.clock.Load() {
-		b.flush()
-		b.clock.Store(to)
-	}
-}
+func (b *bed) advance(to int64) { check(b.t, b.Jump(b.t.Context(), to)) }
 
 func (b *bed) settle() *engine.Status {
 	b.t.Helper()
-	b.flush()
-	status, err := b.Settle(b.t.Context(), b.app)
+	status, err := b.Settle(b.t.Context())
 	if check(b.t, err); status.BlockedCount > 0 {
 		b.t.Fatalf("blocked: %+v", status.Blocked)
 	}
@@ -128,7 +100,7 @@ type row struct {
 func (b *bed) rows(topic string) (rows []row) {
 	b.t.Helper()
 	b.settle()
-	check(b.t, b.Read(b.t.Context(), b.app, topic, engine.Start{}, false, func(page engine.EventPage) error {
+	check(b.t, b.Read(b.t.Context(), b.App.Name, topic, engine.Start{}, false, func(page engine.EventPage) error {
 		for _, e := range page.Events {
 			rows = append(rows, row{e.At, e.Time, strings.Clone(e.Key), e.Expired, e.Payload.String(), wire.Headers(strings.Clone(string(e.Headers)))})
 		}
@@ -151,7 +123,7 @@ func (b *bed) want(topic string, payloads ...string) {
 
 func (b *bed) find(s engine.Search) (found []query.Found, err error) {
 	b.settle()
-	s.App = b.app
+	s.App = b.App.Name
 	err = b.Find(b.t.Context(), s, func(page engine.FoundPage) error {
 		found = append(found, page.Events...)
 		return nil
@@ -161,7 +133,7 @@ func (b *bed) find(s engine.Search) (found []query.Found, err error) {
 
 func (b *bed) dead() (causes []string) {
 	b.settle()
-	page, err := b.DeadLetters(b.t.Context(), b.app, "", 0)
+	page, err := b.DeadLetters(b.t.Context(), b.App.Name, "", 0)
 	check(b.t, err)
 	for _, letter := range page.Letters {
 		causes = append(causes, letter.Error)

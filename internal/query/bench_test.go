@@ -40,7 +40,7 @@ func BenchmarkQuery(b *testing.B) {
 			feed := func(events int) {
 				for i := range events {
 					if i%5000 == 0 {
-						bed.advance(bed.clock.Load() + 10)
+						bed.advance(bed.Now() + 10)
 					}
 					bed.appendEvent("in", wire.Event{Payload: payloads[i%len(payloads)]})
 				}

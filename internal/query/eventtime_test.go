@@ -26,7 +26,9 @@ type reading struct {
 	t, v   int64
 }
 
-func (r reading) payload() string { return fmt.Sprintf(`{"k":"s%d","t":%d,"v":%d}`, r.sensor, r.t, r.v) }
+func (r reading) payload() string {
+	return fmt.Sprintf(`{"k":"s%d","t":%d,"v":%d}`, r.sensor, r.t, r.v)
+}
 
 func TestLateEventsAndIdleFlush(t *testing.T) {
 	b := start(t, appWith(readings+", time_field: t, max_lateness: 10ms, idle_timeout: 1s",
