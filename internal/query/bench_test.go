@@ -2,14 +2,13 @@ package query_test
 
 import (
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/value"
+	"github.com/grainmill/grainmill/internal/virtual"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
@@ -29,7 +28,7 @@ func BenchmarkQuery(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			bed := &bed{t: b}
 			var err error
-			bed.Engine, err = engine.Open(engine.Config{Dir: b.TempDir(), FS: vfs.Default, Clock: bed.clock.Load, Logger: slog.New(slog.DiscardHandler)})
+			bed.Node, err = virtual.Open(virtual.Config{Dir: b.TempDir(), FS: vfs.Default})
 			check(b, err)
 			defer bed.Close()
 			check(b, bed.deploy("app.yaml", appWith(keyAndValue, action("q", c.partitionBy, "from in#window."+c.query+" insert into out"))))

@@ -77,7 +77,7 @@ func runChain(t *testing.T, topic string, all []reading, logTime func(i int) int
 			b.crash()
 		}
 	}
-	b.advance(b.clock.Load() + wait)
+	b.advance(b.Now() + wait)
 	for _, name := range []string{"hourly", "daily", "fleet", "sessions"} {
 		for _, r := range b.rows(name) {
 			if name == "fleet" { // rows of one instant may merge in any order, so any of them may be its last

@@ -48,7 +48,7 @@ func TestFilterAfterTheWindow(t *testing.T) {
 
 func TestSchemaAndPartitionKey(t *testing.T) {
 	b := start(t, appWith("schema: 'k string, n long'", action("q", "k", "from in select n + 1 as n insert into out")))
-	_, err := b.Append(t.Context(), b.app, "in", "", wire.AppendEvent(nil, &wire.Event{Payload: value.FromValidJSON(`{"k":"a","n":"1"}`)}))
+	_, err := b.Append(t.Context(), b.App.Name, "in", "", wire.AppendEvent(nil, &wire.Event{Payload: value.FromValidJSON(`{"k":"a","n":"1"}`)}))
 	wantError(t, err, `field "n": "1" is not a long`)
 	b.append("in", `{"k":"a","n":9223372036854775806}`, `{"k":null,"n":1}`)
 	b.want("out", `{"n":9223372036854775807}`)
@@ -102,8 +102,30 @@ func TestQuietPartitionsLeaveNothing(t *testing.T) {
 			t.Errorf("%s has a timer at %d", window, next)
 		}
 		for _, table := range []string{"t.a", "t.b"} {
-			if page, err := b.Scan(t.Context(), b.app, table, engine.Range{}, 0); err != nil || len(page.Entries) > 0 {
+			if page, err := b.Scan(t.Context(), b.App.Name, table, engine.Range{}, 0); err != nil || len(page.Entries) > 0 {
 				t.Errorf("%s leaves %v, %v in %s", window, page.Entries, err, table)
+			}
+		}
+	}
+}
+
+func TestOneEventKeysGoQuiet(t *testing.T) {
+	const keys = 5000
+	for window, bytesLeft := range map[string]int{"session(1 sec)": 0, "time(1 sec)": 0, "timeBatch(1 sec)": 24} { // the last keeps its grid
+		b := start(t, appWith(keyAndValue, action("q", "k", "from in#window."+window+" select sum(v) as total insert into out")))
+		b.advance(1_800_000_000_000)
+		for i := range keys {
+			b.append("in", kv(fmt.Sprint(i), 1))
+		}
+		b.advance(b.Now() + 2000)
+		if rows, next := len(b.rows("out")), b.settle().NextTimer; rows != keys || next != math.MaxInt64 {
+			t.Errorf("%s gives %d rows, and has a timer at %d", window, rows, next)
+		}
+		page, err := b.Scan(t.Context(), b.App.Name, "t.q", engine.Range{}, keys)
+		check(t, err)
+		for _, e := range page.Entries {
+			if size := len(value.Raw(e.Value)); bytesLeft == 0 || size > bytesLeft {
+				t.Fatalf("%s leaves %d bytes for key %s", window, size, e.Key)
 			}
 		}
 	}
@@ -163,7 +185,7 @@ func TestFind(t *testing.T) {
 		_, err := b.find(s)
 		wantError(t, err, want)
 	}
-	wantError(t, b.Write(t.Context(), b.app, "t.q", "", []engine.Write{{Key: "0"}}), "holds the windows of a query")
+	wantError(t, b.Write(t.Context(), b.App.Name, "t.q", "", []engine.Write{{Key: "0"}}), "holds the windows of a query")
 }
 
 func TestRedeploy(t *testing.T) {
