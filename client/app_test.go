@@ -48,7 +48,7 @@ func TestBlockedGrainsAndDeadLetters(t *testing.T) {
 
 func TestDeployAndRemove(t *testing.T) {
 	s := testbed.Start(t, "serve")
-	ctx, c, stranger := testbed.Context(t), s.Client(), testbed.Dial(t, s.Addr, client.WithToken("guess"))
+	ctx, c, stranger := testbed.Context(t), s.Client(), testbed.Dial(t, s.Addr)
 	d := client.Deployment{Name: "app.yaml", Source: []byte(demo.YAML)}
 	_, err := c.Deploy(ctx, d)
 	wantError(t, err, client.ErrInvalid, "no binary was sent for plugin ./plugin")

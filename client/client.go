@@ -9,10 +9,12 @@ package client
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,7 +22,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
@@ -56,6 +57,7 @@ type Option func(*settings)
 
 type settings struct {
 	retryFor time.Duration
+	tls      *tls.Config
 	dial     []grpc.DialOption
 }
 
@@ -98,6 +100,7 @@ func Dial(addrs string, options ...Option) (*Client, error) {
 	for _, set := range options {
 		set(&s)
 	}
+	s.dial = slices.Insert(s.dial, 0, grpc.WithTransportCredentials(transport(s.tls, state.Addresses)))
 	conn, err := grpc.NewClient("grainmill:///"+state.Addresses[0].Addr, s.dial...)
 	if err != nil {
 		return nil, fmt.Errorf("dial %s: %w", addrs, err)
@@ -110,7 +113,6 @@ func Dial(addrs string, options ...Option) (*Client, error) {
 
 func dialOptions() []grpc.DialOption {
 	return []grpc.DialOption{
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 1.5, Jitter: 0.2, MaxDelay: longestPause},
 			MinConnectTimeout: 5 * time.Second,

@@ -13,7 +13,7 @@ var (
 	ErrInvalid = api.Sentinel(fault.Invalid)
 	// ErrNotFound means that there is no such app, topic, table, action or grain.
 	ErrNotFound = api.Sentinel(fault.NotFound)
-	// ErrDenied means that the call needs a token, or that the action is internal.
+	// ErrDenied means that a token, a right or a certificate is missing or wrong, or that the action is internal.
 	ErrDenied = api.Sentinel(fault.Denied)
 	// ErrConflict means that an idempotency key was used before with another body.
 	ErrConflict = api.Sentinel(fault.Conflict)

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/fault"
 )
 
 const (
@@ -36,6 +37,8 @@ func (c *Client) retrier() retrier { return retrier{client: c, began: time.Now()
 func (r *retrier) again(ctx context.Context, err error) error {
 	c := r.client
 	switch err = api.FromStatus(err); {
+	case errors.Is(err, ErrUnavailable) && refusedByTLS(err):
+		return api.NewError(fault.Denied, "TLS with "+c.addrs+" failed: "+err.Error())
 	case errors.Is(err, ErrUnavailable):
 		r.cause = err
 	case errors.Is(err, context.Canceled) && ctx.Err() == nil && c.life.Err() != nil:

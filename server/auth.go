@@ -1,84 +1,165 @@
 package server
 
 import (
-	"crypto/rand"
-	"crypto/subtle"
+	"cmp"
+	"context"
+	"crypto/tls"
 	"errors"
-	"fmt"
-	"io/fs"
 	"net"
-	"net/http"
-	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
+	"time"
 
+	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/auth"
+	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
 )
 
-// access says who may make a call.
-type access uint8
+// Credentials is what a request shows.
+type Credentials struct {
+	Authorization string               // the header, or gRPC's metadata: "Bearer TOKEN"
+	TLS           *tls.ConnectionState // nil in plain text; only a verified client certificate counts
+}
 
-const (
-	users  access = iota // anyone, unless Config.RequireAuth
-	anyone               // health checks
-	admins
+// Authorize checks a request to a further port, such as a source's, that listens on addr. Off loopback it
+// needs a token or a client certificate, and on loopback whatever the server's own ports need. On a stream,
+// call it for each message, so that a revoked token ends it. It reads no disk.
+func (s *Server) Authorize(addr net.Addr, c Credentials, right client.Right, app string) error {
+	who, err := s.identify(c, s.config.RequireAuth || !onLoopback(addr))
+	if err != nil {
+		return err
+	}
+	return who.may(right, app)
+}
+
+// caller is who makes a request.
+type caller struct {
+	*auth.Token
+	valid  context.Context // nil unless the token can be revoked
+	engine *engine.Engine  // likewise
+}
+
+var (
+	nobody    = &caller{Token: &auth.Token{}}
+	superuser = &caller{Token: &auth.Token{Rights: []auth.Right{auth.Admin}, Apps: []string{auth.AllApps}}}
+	// localUser has shown nothing to a server that does not ask.
+	localUser = &caller{Token: &auth.Token{Rights: []auth.Right{auth.Read, auth.Append, auth.Invoke, auth.Write}, Apps: []string{auth.AllApps}}}
 )
 
-// authorize checks the value of an Authorization header.
-func (s *Server) authorize(need access, authorization string) error {
-	if need == anyone || need == users && !s.config.RequireAuth {
+const adminTokenHint = "the admin token, which is in admin.token in the server's data directory"
+
+// identify prefers a token to a certificate. A token that is shown counts even where none is required.
+func (s *Server) identify(c Credentials, required bool) (*caller, error) {
+	var token *engine.Token
+	if scheme, secret, _ := strings.Cut(c.Authorization, " "); strings.EqualFold(scheme, "Bearer") {
+		hash := auth.HashOf(strings.TrimSpace(secret)) // the time that comparing hashes takes tells nothing of a secret
+		if hash == s.tokenHash {
+			return superuser, nil
+		}
+		if token = s.engine.TokenByHash(hash); token == nil {
+			return nil, api.Unauthenticated("the token is unknown or was revoked; it is not " + adminTokenHint)
+		}
+	} else if c.TLS != nil && len(c.TLS.VerifiedChains) > 0 {
+		cert := c.TLS.VerifiedChains[0][0]
+		if time.Now().After(cert.NotAfter) { // a connection can outlive it
+			return nil, api.Unauthenticated("the client certificate has expired")
+		}
+		if token = s.engine.TokenByName(cert.Subject.CommonName); token == nil || !token.Certificate {
+			return nil, fault.Denied.Errorf("the client certificate %q has no rights; an admin gives them with `grainmill token create NAME --certificate`", cert.Subject.CommonName)
+		}
+	} else if required {
+		return nil, api.Unauthenticated("this needs a client certificate or a token, such as " + adminTokenHint)
+	} else {
+		return localUser, nil
+	}
+	who := &caller{Token: &token.Token, valid: token.Valid, engine: s.engine}
+	return who, who.lapsed()
+}
+
+// lapsed returns an error once the token is revoked or has expired.
+func (c *caller) lapsed() error {
+	switch {
+	case c.valid == nil || c.valid.Err() == nil:
 		return nil
+	case errors.Is(c.valid.Err(), context.DeadlineExceeded):
+		return api.Unauthenticated("the token " + c.Name + " has expired")
 	}
-	scheme, token, _ := strings.Cut(authorization, " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return api.Unauthenticated("this needs the admin token, which is in admin.token in the server's data directory")
+	return api.Unauthenticated("the token " + c.Name + " was revoked")
+}
+
+// holds checks a right, or with "" any right, on an app that need not exist.
+func (c *caller) holds(right auth.Right, app string) error {
+	switch {
+	case !c.Covers(app) && app == auth.AllApps:
+		return fault.Denied.Errorf("this needs a token for all apps, and %q is only for %q", c.Name, c.Apps)
+	case !c.Covers(app):
+		return fault.Denied.Errorf("the token %q is for the apps %q, not for %.200q", c.Name, c.Apps, app)
 	}
-	if subtle.ConstantTimeCompare([]byte(strings.TrimSpace(token)), []byte(s.token)) != 1 {
-		return api.Unauthenticated("the token is not the one in admin.token in the server's data directory")
+	return c.has(right)
+}
+
+func (c *caller) has(right auth.Right) error {
+	switch {
+	case right == "" || c.Has(right):
+		return c.lapsed()
+	case c == localUser:
+		return api.Unauthenticated("this needs " + adminTokenHint)
+	}
+	return fault.Denied.Errorf("this needs the right %q, and the token %q has only %q", right, c.Name, c.Rights)
+}
+
+// may is holds for an app that is about to be used.
+func (c *caller) may(right auth.Right, app string) error {
+	if err := c.holds(right, app); err != nil || c.engine == nil || app == auth.AllApps {
+		return err
+	}
+	if _, err := c.engine.App(app); fault.ClassOf(err) == fault.NotFound {
+		return fault.NotFound.Errorf("there is no app %.200q", app) // the engine's error names the other apps
 	}
 	return nil
 }
 
-// adminToken reads the token, or writes one if the file is missing or a crash left it empty.
-func adminToken(dir string) (string, error) {
-	path := filepath.Join(dir, "admin.token")
-	text, err := os.ReadFile(path)
-	if token := strings.TrimSpace(string(text)); token != "" {
-		return token, nil
-	} else if err == nil {
-		err = os.Remove(path) // an existing file would keep its mode
+// check checks a call that names app, which is "" if it names none.
+func (c *caller) check(need access, app string) error {
+	switch need.scope {
+	case public:
+		return nil
+	case namedApp:
+		return c.may(need.right, cmp.Or(app, auth.AllApps))
+	case someApp:
+		return c.has(need.right)
+	case wholeServer:
+		return c.holds(need.right, auth.AllApps)
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("read admin token: %w", err)
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return "", fmt.Errorf("write admin token: %w", err)
-	}
-	token := rand.Text()
-	_, err = file.WriteString(token + "\n")
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return "", fmt.Errorf("write admin token: %w", err)
-	}
-	return token, nil
+	return fault.Denied.Errorf("this call declares no right, so nobody may make it")
 }
 
-// checkBrowser refuses what a web page from elsewhere makes a browser send to a loopback server.
-func checkBrowser(r *http.Request) error {
-	// A page whose host name was rebound to 127.0.0.1 is of the same origin, but gives itself away by the name.
-	host := strings.ToLower((&url.URL{Host: r.Host}).Hostname())
-	if host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return fault.Denied.Errorf("host %q is not loopback; use localhost or 127.0.0.1", r.Host)
+// callerFor identifies the caller of one of the server's own ports.
+func (s *Server) callerFor(need access, c Credentials) (*caller, error) {
+	if need == anyone {
+		return nobody, nil
 	}
-	// The standard check lets every GET pass. Only a link to a page outside the API may.
-	asWrite := *r
-	if strings.HasPrefix(r.URL.Path, "/v1/") || r.Header.Get("Sec-Fetch-Mode") != "navigate" {
-		asWrite.Method = http.MethodPost
+	return s.identify(c, s.config.RequireAuth || s.exposed)
+}
+
+type callerKey struct{}
+
+// bind returns the context of c's request, which ends if the token lapses.
+func (c *caller) bind(ctx context.Context) (_ context.Context, release func()) {
+	ctx = context.WithValue(ctx, callerKey{}, c)
+	if c.valid == nil {
+		return ctx, func() {}
 	}
-	if err := new(http.CrossOriginProtection).Check(&asWrite); err != nil {
-		return fault.Denied.Errorf("%w", err)
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(c.valid, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
 	}
-	return nil
+}
+
+func callerOf(ctx context.Context) *caller {
+	c, _ := ctx.Value(callerKey{}).(*caller)
+	return cmp.Or(c, nobody)
 }

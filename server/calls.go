@@ -25,6 +25,7 @@ type callResult = pb.InvokeStreamResponse_Result
 // callStream runs the calls of one InvokeStream.
 type callStream struct {
 	service *service
+	caller  *caller
 	stream  pb.Grainmill_InvokeStreamServer
 	results *api.Outbox[*callResult]
 	running sync.WaitGroup
@@ -39,7 +40,7 @@ type callStream struct {
 
 func (s *service) InvokeStream(stream pb.Grainmill_InvokeStreamServer) error {
 	return s.untilStopping(stream.Context(), func(ctx context.Context) error {
-		c := &callStream{service: s, stream: stream, results: api.NewOutbox[*callResult](), cancels: map[uint64]context.CancelFunc{}}
+		c := &callStream{service: s, caller: callerOf(ctx), stream: stream, results: api.NewOutbox[*callResult](), cancels: map[uint64]context.CancelFunc{}}
 		c.sent.L = &c.mu
 		defer c.end()
 		ctx, finish := context.WithCancelCause(ctx)
@@ -91,6 +92,10 @@ func (c *callStream) start(call *pb.InvokeStreamRequest_Call) {
 		return
 	case len(c.cancels) >= maxStreamCalls || c.bytes >= maxStreamBytes:
 		c.answer(call.Tag, nil, fault.Unavailable.Errorf("too many calls are open on this stream"))
+		return
+	}
+	if err := c.caller.check(invokers, call.Request.App); err != nil {
+		c.answer(call.Tag, nil, err)
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background()) // end cancels it

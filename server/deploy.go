@@ -12,6 +12,7 @@ import (
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/appfile"
+	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/build"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
@@ -68,9 +69,12 @@ type upload struct {
 	written  int // to last
 }
 
-func newUpload(name string, source []byte) (*upload, error) {
+func newUpload(ctx context.Context, name string, source []byte) (*upload, error) {
 	a, err := appfile.Parse(name, source)
 	if err != nil {
+		return nil, err
+	}
+	if err := callerOf(ctx).holds(auth.Admin, a.Name); err != nil {
 		return nil, err
 	}
 	dir, err := os.MkdirTemp("", "grainmill-upload-")
@@ -135,7 +139,7 @@ func (a *admin) Deploy(stream pb.Admin_DeployServer) error {
 	if definition == nil {
 		return fault.Invalid.Errorf("a deploy begins with its definition")
 	}
-	u, err := newUpload(definition.Name, definition.Source)
+	u, err := newUpload(stream.Context(), definition.Name, definition.Source)
 	if err != nil {
 		return err
 	}

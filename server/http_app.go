@@ -64,7 +64,7 @@ func (r *request) deploy() (any, error) {
 	if err != nil {
 		return nil, fault.Invalid.Errorf("read %s: %w", name, err)
 	}
-	u, err := newUpload(name, source)
+	u, err := newUpload(r.ctx, name, source)
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ type request struct {
 
 func (s *Server) serveRoute(route route, w http.ResponseWriter, httpRequest *http.Request) {
 	r := &request{Request: httpRequest, ctx: httpRequest.Context(), w: w, server: s, service: s.service}
-	result, err := r.serve(route)
+	result, err := r.guarded(route)
 	switch {
 	case r.streamed && err != nil:
 		_, body := failureOf(err)
@@ -52,9 +52,6 @@ type withStatus struct {
 }
 
 func (r *request) serve(route route) (_ any, err error) {
-	if err := r.server.authorize(route.access, r.Header.Get("Authorization")); err != nil {
-		return nil, err
-	}
 	if r.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}

@@ -5,6 +5,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,10 +17,11 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/test/bufconn"
 
-	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/handler"
 	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
 )
@@ -37,10 +39,13 @@ const closeGrace = 3 * time.Second
 // Config says how to start a server. Every field is optional.
 type Config struct {
 	Data   string // the data directory, which is made if need be
-	Listen string // the gRPC address, on loopback; port 0 picks a free one
+	Listen string // the gRPC address, which needs TLS off loopback; port 0 picks a free one
 	HTTP   string // the HTTP address, likewise
-	// RequireAuth asks for the admin token on every call but health checks, not only on deploys.
+	TLS    TLS
+	// RequireAuth asks for a token or a client certificate on every call but health checks, as a server
+	// that is off loopback always does.
 	RequireAuth bool
+	AdminToken  string       // replaces the one in DATA/admin.token
 	Logger      *slog.Logger // by default, text on standard error
 
 	// Actions run inside this process, with Options. [Server.Deploy] then builds and starts no plugins.
@@ -56,7 +61,12 @@ type Server struct {
 	config  Config
 	engine  *engine.Engine
 	service *service
-	token   string
+
+	token     string // the admin token
+	tokenHash auth.Hash
+	tls       *tls.Config       // nil for plain text
+	exposed   bool              // a port is off loopback
+	inProcess *bufconn.Listener // for Client, under TLS
 
 	grpcPort, httpPort net.Listener
 	grpc               *grpc.Server
@@ -80,16 +90,22 @@ func Start(config Config) (*Server, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	s.grpc, s.http = s.newGRPC(), s.newHTTP()
-	go func() { s.stop(s.grpc.Serve(s.grpcPort)) }()
-	go func() { s.stop(s.http.Serve(s.httpPort)) }()
+	s.servePorts()
 	return s, nil
 }
 
 func (s *Server) open() (err error) {
-	if s.grpcPort, err = listen("gRPC", cmp.Or(s.config.Listen, DefaultListen)); err != nil {
+	if err := auth.CheckSecret(s.config.AdminToken); err != nil && s.config.AdminToken != "" {
+		return fmt.Errorf("admin token: %w", err)
+	}
+	if s.tls, err = s.config.TLS.load(); err != nil {
 		return err
 	}
-	if s.httpPort, err = listen("HTTP", cmp.Or(s.config.HTTP, DefaultHTTP)); err != nil {
+	s.inProcess = bufconn.Listen(api.SocketBuffer)
+	if s.grpcPort, err = s.listen("gRPC", cmp.Or(s.config.Listen, DefaultListen)); err != nil {
+		return err
+	}
+	if s.httpPort, err = s.listen("HTTP", cmp.Or(s.config.HTTP, DefaultHTTP)); err != nil {
 		return err
 	}
 	config := engine.Config{Dir: s.config.Data, Logger: s.config.Logger}
@@ -100,26 +116,13 @@ func (s *Server) open() (err error) {
 		return err
 	}
 	s.service = &service{engine: s.engine, stopping: s.stopping}
-	if s.token, err = adminToken(s.config.Data); err != nil || s.config.Prepare == nil {
+	if s.token, err = adminToken(s.config.Data, s.config.AdminToken); err != nil {
 		return err
 	}
+	if s.tokenHash = auth.HashOf(s.token); s.config.Prepare == nil {
+		return nil
+	}
 	return s.config.Prepare(s)
-}
-
-func listen(what, addr string) (net.Listener, error) {
-	resolved, err := net.ResolveTCPAddr("tcp", addr)
-	if err != nil {
-		return nil, fmt.Errorf("listen for %s: %w", what, err)
-	}
-	if !resolved.IP.IsLoopback() {
-		return nil, fmt.Errorf("listen for %s: %q is not on loopback, and any other address needs TLS, which this server lacks; use 127.0.0.1:%d",
-			what, addr, resolved.Port)
-	}
-	port, err := net.ListenTCP("tcp", resolved)
-	if err != nil {
-		return nil, fmt.Errorf("listen for %s: %w", what, err)
-	}
-	return port, nil
 }
 
 // Addr returns the address of the gRPC API, for [client.Dial].
@@ -127,11 +130,6 @@ func (s *Server) Addr() string { return s.grpcPort.Addr().String() }
 
 // HTTPAddr returns the address of the HTTP API.
 func (s *Server) HTTPAddr() string { return s.httpPort.Addr().String() }
-
-// Client returns a new client of this server that holds the admin token. Close it before the server.
-func (s *Server) Client(options ...client.Option) (*client.Client, error) {
-	return client.Dial(s.Addr(), append([]client.Option{client.WithToken(s.token)}, options...)...)
-}
 
 // Done is closed when the server stops serving: at Close, or if it fails. Close then returns the failure.
 func (s *Server) Done() <-chan struct{} { return s.stopping.Done() }

@@ -2,9 +2,12 @@ package server
 
 import (
 	"context"
+	"slices"
 
 	"github.com/grainmill/grainmill/grain"
 	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
@@ -30,9 +33,15 @@ func (s *service) untilStopping(ctx context.Context, run func(context.Context) e
 	return err
 }
 
-func (s *service) Apps(_ context.Context, r *pb.AppsRequest) (*pb.AppsResponse, error) {
+// Apps lists the apps that the caller may read. Any right will do to describe one, since its clients need that.
+func (s *service) Apps(ctx context.Context, r *pb.AppsRequest) (*pb.AppsResponse, error) {
+	who := callerOf(ctx)
 	if r.App == "" {
-		return &pb.AppsResponse{Apps: api.Each(s.engine.Apps(), api.EncodeApp)}, nil
+		readable := slices.DeleteFunc(s.engine.Apps(), func(a *app.App) bool { return who.holds(auth.Read, a.Name) != nil })
+		return &pb.AppsResponse{Apps: api.Each(readable, api.EncodeApp)}, nil
+	}
+	if err := who.check(members, r.App); err != nil {
+		return nil, err
 	}
 	a, err := s.engine.App(r.App)
 	if err != nil {

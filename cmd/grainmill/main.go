@@ -47,6 +47,7 @@ func rootCommand() *cobra.Command {
 		{"Topics:", []*cobra.Command{appendCommand(), readCommand()}},
 		{"Grains:", []*cobra.Command{invokeCommand(), getCommand(), scanCommand(), watchCommand(), putCommand(), deleteCommand(), loadCommand()}},
 		{"Queries:", []*cobra.Command{findCommand(), importCommand()}},
+		{"Security:", []*cobra.Command{tokenCommand(), certCommand()}},
 		{"Progress and failures:", []*cobra.Command{waitCommand(), statusCommand(), deadCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

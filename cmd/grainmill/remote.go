@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,6 +24,7 @@ var remoteFlags struct {
 }
 
 func addRemoteFlags(root *cobra.Command) {
+	addTLSFlags(root)
 	flags := root.PersistentFlags()
 	flags.StringVar(&remoteFlags.server, "server", "", "the server's `ADDR[,ADDR...]` (default $GRAINMILL_SERVER, or "+client.DefaultAddr+")")
 	flags.StringVar(&remoteFlags.tokenFile, "token-file", "", "a `FILE` that holds the token (default: the token in $GRAINMILL_TOKEN)")
@@ -43,25 +43,18 @@ func withClient(run func(ctx context.Context, c *client.Client, args []string) e
 			err = run(ctx, c, args)
 		}
 		if errors.Is(err, api.ErrUnauthenticated) {
-			return fmt.Errorf("%w\ngive it with --token-file DATA/admin.token, or in GRAINMILL_TOKEN", err)
+			return fmt.Errorf("%w\ngive a token with --token-file FILE, such as DATA/admin.token, or in GRAINMILL_TOKEN", err)
 		}
 		return err
 	}
 }
 
 func connect(ctx context.Context) (*client.Client, error) {
-	token := os.Getenv("GRAINMILL_TOKEN")
-	if remoteFlags.tokenFile != "" {
-		text, err := os.ReadFile(remoteFlags.tokenFile)
-		if err != nil {
-			return nil, fmt.Errorf("read token: %w", err)
-		}
-		token = string(text)
+	options, err := credentials()
+	if err != nil {
+		return nil, err
 	}
-	options := []client.Option{client.WithRetryFor(remoteFlags.retryFor)}
-	if token = strings.TrimSpace(strings.TrimPrefix(token, "\uFEFF")); token != "" {
-		options = append(options, client.WithToken(token))
-	}
+	options = append(options, client.WithRetryFor(remoteFlags.retryFor))
 	addrs := cmp.Or(remoteFlags.server, os.Getenv("GRAINMILL_SERVER"), client.DefaultAddr)
 	c, err := client.Dial(addrs, options...)
 	if err != nil {
@@ -74,7 +67,7 @@ func connect(ctx context.Context) (*client.Client, error) {
 	}
 	_ = c.Close(ctx) // it has nothing to flush
 	if cause, ok := errors.AsType[*client.Error](err); ok && errors.Is(err, client.ErrUnavailable) {
-		return nil, fmt.Errorf("no server answers at %s: %w\nstart one with `grainmill run APP`, or give its --listen address with --server", addrs, cause)
+		return nil, fmt.Errorf("no server answers at %s: %w\nstart one with `grainmill run APP`, or give its --listen address with --server, and --tls-ca if it has TLS", addrs, cause)
 	} else if errors.Is(err, context.DeadlineExceeded) {
 		return client.Dial(addrs, options...) // something listens there, and may still be starting
 	}

@@ -72,12 +72,16 @@ func addServerFlags(cmd *cobra.Command, config *server.Config) {
 	flags.StringVar(&config.Data, "data", server.DefaultData, "the data `DIR`")
 	flags.StringVar(&config.Listen, "listen", server.DefaultListen, "the gRPC `ADDR`; port 0 picks a free one")
 	flags.StringVar(&config.HTTP, "http", server.DefaultHTTP, "the HTTP `ADDR`; port 0 picks a free one")
-	flags.BoolVar(&config.RequireAuth, "require-auth", false, "ask for the token on every call, not only on deploys")
+	flags.BoolVar(&config.RequireAuth, "require-auth", false, "ask for a token or client certificate on every call, even on loopback")
+	addServerSecurityFlags(cmd)
 }
 
 // serve runs a server, and meanwhile, until ctx ends or the server fails.
 func serve(ctx context.Context, config server.Config, meanwhile func(context.Context, *server.Server)) error {
 	heap.Tune()
+	if err := secure(&config); err != nil {
+		return err
+	}
 	s, err := server.Start(config)
 	if err != nil {
 		return err

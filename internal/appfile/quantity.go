@@ -58,6 +58,9 @@ func (u units) parse(text string) int64 {
 	return 0
 }
 
+// ParseDuration reads a length of time such as 90d. It returns 0 for anything else.
+func ParseDuration(text string) time.Duration { return time.Duration(timeUnits.parse(text)) }
+
 // duration reads a length of time above zero. A bare number is seconds.
 func (n node) duration() time.Duration {
 	text := n.text()
@@ -71,7 +74,7 @@ func (n node) duration() time.Duration {
 func (n node) age() time.Duration { return n.durationOf(n.text()) }
 
 func (n node) durationOf(text string) time.Duration {
-	d := time.Duration(timeUnits.parse(text))
+	d := ParseDuration(text)
 	if text != "" && d < time.Millisecond {
 		n.fail("%s cannot be %.80q; write a time from 1ms to 290 years in ms, s, m, h, d or w, such as 30s or 7d", n.key, n.yaml.Value)
 		return 0

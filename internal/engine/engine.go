@@ -58,6 +58,7 @@ type Engine struct {
 	db      *pebble.DB
 	ledger  *ledger.Ledger
 	watches watches
+	tokens  tokens
 	ids     idSource
 
 	life      context.Context
@@ -108,6 +109,9 @@ func (e *Engine) start() (err error) {
 	e.db = e.shard.DB()
 	if _, err := e.shard.Lead(e.life); err != nil {
 		return fmt.Errorf("replay log: %w", err)
+	}
+	if err := e.tokens.load(e.db); err != nil {
+		return err
 	}
 	apps, err := readApps(e.db)
 	for _, a := range apps {

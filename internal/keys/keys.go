@@ -21,6 +21,7 @@ const (
 	Dead      Space = 'd' // app, number: a dead letter
 	Events    Space = 'e' // topic, the offset after the block: a block of events
 	Grains    Space = 'g' // table, key, cell: a cell of a grain
+	Tokens    Space = 'k' // 0, name: a token's rights, and the hash of its secret
 	Ends      Space = 'l' // topic: the end of its log
 	Mailboxes Space = 'm' // table, key, the offset after the chunk: parked messages
 	Consumers Space = 'n' // topic, name: a named consumer's position
