@@ -11,6 +11,7 @@ import (
 
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/show"
 )
 
@@ -47,10 +48,14 @@ func waitCommand() *cobra.Command {
 	return cmd
 }
 
-func explainRemains(ctx context.Context, a remoteApp, settled client.Settled) error {
-	for _, b := range show.RemainsOf(a.App, settled).Blocked {
+func noteBlocked(a *app.App, settled client.Settled) {
+	for _, b := range show.RemainsOf(a, settled).Blocked {
 		note("blocked: %s %s in %s, after %d attempts: %s", b.Table, b.Key, b.Action, b.Attempts, b.Error)
 	}
+}
+
+func explainRemains(ctx context.Context, a remoteApp, settled client.Settled) error {
+	noteBlocked(a.App, settled)
 	var errs []error
 	if settled.BlockedCount > 0 {
 		errs = append(errs, fmt.Errorf("blocked grains remain: %d; deploy a fix, or use `grainmill dead set-aside`", settled.BlockedCount))
