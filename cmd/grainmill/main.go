@@ -34,6 +34,7 @@ func rootCommand() *cobra.Command {
 		Short: "Durable topics, tables and exactly-once handlers in one server",
 		Long: "Durable topics, tables and exactly-once handlers in one server.\n\n" +
 			"Data goes to standard output as JSON, one item a line. Progress and errors go to standard error.",
+		Version:       thisVersion().Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -57,6 +58,8 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
+	root.AddCommand(versionCommand())
+	addCompletion(root)
 	return root
 }
 
