@@ -1,0 +1,19 @@
+package server
+
+// Calls maps each RPC and HTTP route that s serves to whether it declares who may use it.
+func (s *Server) Calls() map[string]bool {
+	calls := map[string]bool{}
+	for _, route := range routes {
+		calls[route.pattern] = route.access.scope != undeclared
+	}
+	for service, info := range s.grpc.GetServiceInfo() {
+		for _, method := range info.Methods {
+			name := "/" + service + "/" + method.Name
+			calls[name] = accessOf(name).scope != undeclared
+		}
+	}
+	return calls
+}
+
+// CheckUndeclared is what an admin gets from a call that nobody declared.
+func CheckUndeclared() error { return superuser.check(accessOf("/grainmill.v1.Grainmill/New"), "demo") }
