@@ -231,11 +231,7 @@ func writeBoth(r *rig, rng *rand.Rand, key string, g *modelGrain) {
 func compare(r *rig, model map[string]*modelGrain) {
 	t := r.t
 	t.Helper()
-	status := r.pass(0)
-	for status.BlockedCount > 0 {
-		equal(t, "the attempts that failed with "+status.Blocked[0].Error, status.Blocked[0].Attempts, 1)
-		status = r.pass(20 * time.Millisecond)
-	}
+	status := r.drain()
 	reads, values := map[string][]string{}, map[string]string{}
 	for _, e := range r.events("reads") {
 		reads[e.Key] = append(reads[e.Key], e.Payload.Text())

@@ -165,3 +165,13 @@ func (r *rig) payloads(topic string) string {
 	r.t.Helper()
 	return show(r.events(topic), func(e engine.LoggedEvent) string { return plain(e.Payload) })
 }
+
+// drain moves the clock on until no grain is blocked. Each must succeed at its second attempt.
+func (r *rig) drain() *engine.Status {
+	r.t.Helper()
+	status := r.pass(0)
+	for ; status.BlockedCount > 0; status = r.pass(20 * time.Millisecond) {
+		equal(r.t, "the attempts that failed with "+status.Blocked[0].Error, status.Blocked[0].Attempts, 1)
+	}
+	return status
+}

@@ -1,0 +1,125 @@
+package test
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/grainmill/grainmill/client"
+	"github.com/grainmill/grainmill/handler"
+	"github.com/grainmill/grainmill/internal/engine"
+	"github.com/grainmill/grainmill/internal/fault"
+	"github.com/grainmill/grainmill/internal/wire"
+)
+
+func TestDeployThatWouldStrandAnythingNeedsConsent(t *testing.T) {
+	t.Parallel()
+	base := oneTable("", "stuck", "rejects", "later", "start")
+	actions := handler.Actions{
+		"on": note, "later": note,
+		"stuck":   func(*handler.Grain, handler.Message) error { return errors.New("stuck") },
+		"rejects": func(*handler.Grain, handler.Message) error { return handler.Reject(nil) },
+		"start": act(func(g *handler.Grain, m handler.Message) {
+			g.Send("t", "a", "stuck", none)
+			g.Send("t", "b", "rejects", none)
+			g.SetTimer("t", m.Time.Add(time.Hour), "later", none)
+			g.Publish("out", "k", handler.Int(1))
+		}),
+	}
+	for name, change := range map[string]struct{ old, new, want, drop string }{
+		"table":     {"  - table_name: plain\n", "", "table plain is gone, and has grains", "plain"},
+		"table key": {"table_name: plain\n", "table_name: plain\n    key_type: long\n", "changes its key_type", "plain"},
+		"topic":     {", {topic_name: out}", "", "topic out is gone, and holds 1 events", "out"},
+		"topic key": {"topic_name: out", "topic_name: out, key_type: long", "changes its key_type", "out"},
+		"queued":    {"- action_name: stuck", "", "has messages queued", "t.stuck"},
+		"dead":      {"- action_name: rejects", "", "has dead letters", "t.rejects"},
+		"timer":     {"- action_name: later", "", "has timers", "t.later"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, base, actions, engine.Config{})
+			r.invoke("t", "k", "start", none)
+			r.write("plain", engine.Write{Key: "k", Op: wire.SetValue, Value: handler.Int(1)})
+			next := strings.Replace(base, change.old, change.new, 1)
+			for _, drop := range [][]string{nil, {"in"}} {
+				err := r.deploy(next, drop...)
+				equal(t, "the class of the error", fault.ClassOf(err), fault.Refused)
+				wantText(t, err.Error(), change.want, "--drop "+change.drop)
+			}
+			r.append("in", "k", handler.Text("still"))
+			status := r.pass(0)
+			equal(t, "what the old version holds", fmt.Sprintln(r.log("t", "k"), r.keys("plain"), r.payloads("out"), status.BlockedCount, status.DeadCount),
+				"still k 1 1 1\n")
+
+			check(t, r.deploy(next, change.drop))
+			r.pass(0)
+			check(t, r.deploy(base, change.drop))
+			equal(t, "the table is empty", r.keys("plain") == "", change.drop == "plain")
+			equal(t, "the topic is empty", r.payloads("out") == "", change.drop == "out")
+			equal(t, "the grain goes on", r.pass(0).BlockedCount == 0, change.drop == "t.stuck")
+			equal(t, "the other table", r.log("t", "k"), "still")
+		})
+	}
+}
+
+func TestRepeatingTimerEndsWithItsDroppedAction(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, alarmApp, alarmActions, engine.Config{})
+	r.alarms("k", alarm{Name: "r", Every: time.Second})
+	check(t, r.deploy(oneTable("", "note"), "t.ring"))
+	r.pass(time.Second)
+	status := r.pass(time.Second)
+	equal(t, "the dead letters and the next timer", fmt.Sprint(status.DeadCount, status.NextTimer), fmt.Sprint(1, math.MaxInt64))
+}
+
+func subscribed(name, start string) string {
+	return strings.Replace(oneTable(""), "subscription_name: s,", "subscription_name: "+name+", "+start, 1)
+}
+
+func TestSubscriptionKeepsItsPlaceByNameAndANewOneMustChoose(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, subscribed("first", ""), handler.Actions{"on": note}, engine.Config{})
+	for _, payload := range texts("a b c") {
+		r.append("in", "k", payload)
+		r.pass(time.Hour)
+	}
+	wantText(t, fmt.Sprint(r.deploy(subscribed("second", ""))), "already holds 3 events", "start: oldest")
+	for _, step := range []struct{ name, start, want string }{
+		{"first", "start: oldest,", "x"},
+		{"second", "start: now,", "x"},
+		{"third", "start: " + dawn.Add(time.Hour).Format(time.RFC3339) + ",", "b c x x x"},
+		{"fourth", "start: oldest,", "a b c x x x x"},
+	} {
+		r.write("t", engine.Write{Key: "k", Op: wire.DeleteGrain})
+		check(t, r.deploy(subscribed(step.name, step.start)))
+		r.append("in", "k", handler.Text("x"))
+		r.pass(0)
+		equal(t, "what "+step.name+" took", r.log("t", "k"), step.want)
+	}
+}
+
+func TestAppsShareAServerAndNothingElse(t *testing.T) {
+	t.Parallel()
+	b := start(t, oneTable(""), handler.Actions{"on": failUntil(new(atomic.Bool))})
+	_, err := b.server.DeploySource(b.ctx, "app.yaml", []byte("app_name: twin"+oneTable("")))
+	check(t, err)
+	for app, words := range map[string]string{appName: "a b", "twin": "c bad"} {
+		_, err := b.client.Topic(app, "in").AppendBatch(b.ctx, "same id", eventsOf("k", texts(words)...))
+		check(t, err)
+	}
+	b.restart()
+	b.wait()
+	wantError(t, b.client.Wait(b.ctx, "twin"), client.ErrBlocked)
+	check(t, b.client.Remove(b.ctx, "twin"))
+	equal(t, "the log", b.log("t", "k"), "a b")
+
+	_, err = b.server.DeploySource(b.ctx, "app.yaml", []byte("app_name: twin"+oneTable("")))
+	check(t, err)
+	check(t, b.client.Wait(b.ctx, "twin"))
+	_, err = b.client.Table("twin", "t").Get(b.ctx, "k")
+	wantError(t, err, client.ErrNotFound)
+}
