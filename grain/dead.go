@@ -8,8 +8,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/keys"
+	"github.com/grainmill/grainmill/internal/turn"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/wire"
 )
@@ -65,6 +67,25 @@ func (d *Dispatcher) bury(l letter) {
 	b = wire.AppendString(wire.AppendUint(wire.AppendUint(b, uint64(l.attempts)), uint64(d.now)), l.cause)
 	keys.Set(d.open.writes, deadKey(d.App.ID, d.dead.last), append(b, l.message...))
 	d.countDead(1)
+}
+
+// buryUnrouted sets aside an event that has no grain. Its report has the zero key.
+func (d *Dispatcher) buryUnrouted(s *source, m *wire.Message, cause string) {
+	d.scratch = wire.AppendMessage(d.scratch[:0], m)
+	d.bury(letter{table: s.table.ID, subscription: s.ID, cause: cause, message: wire.View(d.scratch)})
+	name := d.actions[s.action].ErrorTopic
+	if name == "" {
+		return
+	}
+	errorTopic, _ := d.App.Topic(name) // the app has been validated
+	key := ""
+	if errorTopic.KeyType == app.KeyLong {
+		key = "0"
+	}
+	if e := (turn.DeadReport{Table: s.Table, Action: s.Action, Error: cause}).Event(errorTopic, key, m, d.Logger); e != nil {
+		r := wire.NewReader(wire.View(wire.AppendEvent(wire.AppendUint(nil, uint64(errorTopic.ID)), e)))
+		d.publish(s.table.group, &r)
+	}
 }
 
 // WalkDead visits an app's committed dead letters from a number on, until visit returns false.

@@ -103,6 +103,7 @@ func (d *Dispatcher) judge(g *grain, res *wire.Result) {
 }
 
 func (d *Dispatcher) block(g *grain, res *wire.Result) {
+	d.readClock() // the round began before the attempt did
 	t := g.trouble
 	if t.Attempts == 0 || t.Tag != res.Tag {
 		t.failure = failure{Tag: res.Tag, Action: res.Action, Since: d.now}

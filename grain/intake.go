@@ -188,8 +188,7 @@ func (d *Dispatcher) route(s *source, m *wire.Message) {
 		d.enqueueNew(s.table, key, m)
 		return
 	}
-	d.scratch = wire.AppendMessage(d.scratch[:0], m)
-	d.bury(letter{table: s.table.ID, subscription: s.ID, cause: "cannot route the event: " + err.Error(), message: wire.View(d.scratch)})
+	d.buryUnrouted(s, m, "cannot route the event: "+err.Error())
 }
 
 func (d *Dispatcher) caughtUp() bool {

@@ -22,7 +22,7 @@ import (
 
 // Deploy switches to the app in an app.yaml, or in a directory that holds one. It builds the plugins, unless
 // [Config] has Actions. Drop names what the new version lacks and whose data may go. If the version is
-// refused, the old one keeps running.
+// refused, the error is [client.ErrRefused] and the old one keeps running.
 func (s *Server) Deploy(ctx context.Context, path string, drop ...string) (client.App, error) {
 	file, source, err := appfile.Read(path)
 	if err != nil {
@@ -49,6 +49,9 @@ func (s *Server) DeploySource(ctx context.Context, name string, source []byte, d
 		d.App, d.Binaries = bundle.App, bundle.Binaries
 	}
 	deployed, err := s.deploy(ctx, d)
+	if class := fault.ClassOf(err); class != fault.Internal { // as the client gives it, for errors.Is
+		err = api.NewError(class, err.Error())
+	}
 	return api.DecodeApp(deployed), err
 }
 

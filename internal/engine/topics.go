@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"encoding/base64"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -90,6 +91,9 @@ func (e *Engine) Read(ctx context.Context, appName, topicName string, from Start
 	cursor := log.Cursor(offset)
 	for first := true; ctx.Err() == nil; first = false {
 		page, err := e.readPage(log, cursor, end)
+		if from.Time != nil { // it may lie ahead
+			page.Events = slices.DeleteFunc(page.Events, func(e LoggedEvent) bool { return e.At < *from.Time })
+		}
 		if err == nil && (first || len(page.Events) > 0) {
 			err = send(page)
 		}

@@ -43,6 +43,7 @@ type fsm[R any] struct {
 	log     *logStore
 	stop    func(error)
 	applied atomic.Uint64
+	weight  atomic.Int64 // of all entries applied
 
 	trimBytes int64
 	untrimmed int64
@@ -73,7 +74,9 @@ func (f *fsm[R]) Apply(entry *raft.Log) any {
 		f.stop(fmt.Errorf("shard %d: apply entry %d: %w", f.log.shard, entry.Index, err))
 	}
 	f.applied.Store(entry.Index)
-	if f.untrimmed += f.log.weight(len(entry.Data)); f.untrimmed >= f.trimBytes {
+	weight := f.log.weight(len(entry.Data))
+	f.weight.Add(weight)
+	if f.untrimmed += weight; f.untrimmed >= f.trimBytes {
 		f.untrimmed = 0
 		select {
 		case f.trimDue <- struct{}{}:

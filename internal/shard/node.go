@@ -74,6 +74,7 @@ func (s *Shard[R]) startNode() (err error) {
 	s.node.Store(n)
 	s.changed.fire()
 	n.workers.Go(func() { s.trimWhenDue(n) })
+	n.workers.Go(func() { s.reclaimWhenQuiet(n) })
 	if n.soleVoter() {
 		// There is no leader to wait for. This fails only if the shard is closing.
 		_, _ = n.deliver(&raft.TimeoutNowRequest{RPCHeader: n.header()})

@@ -49,22 +49,19 @@ func (t *Turn) Publish(topicName string, e wire.Event) {
 	for _, kept := range t.action.KeepsTime {
 		e.HasAt = e.HasAt || kept == topicName
 	}
-	if err := t.publish(topic, &e); err != nil {
-		must(fmt.Errorf("publish to %s: %w", topicName, err))
-	}
-	t.checkRoom()
-}
-
-func (t *Turn) publish(topic *app.Topic, e *wire.Event) error {
 	admit := topic.Admit
 	if e.HasAt && t.action.Query != nil {
 		admit = topic.AdmitRow
 	}
-	if err := admit(e); err != nil {
-		return err
+	if err := admit(&e); err != nil {
+		must(fmt.Errorf("publish to %s: %w", topicName, err))
 	}
+	t.appendPublish(topic, &e)
+	t.checkRoom()
+}
+
+func (t *Turn) appendPublish(topic *app.Topic, e *wire.Event) {
 	t.effects = wire.AppendEvent(wire.AppendUint(append(t.effects, byte(wire.EffectPublish)), uint64(topic.ID)), e)
-	return nil
 }
 
 // Reply sets what the caller gets when the turn commits.

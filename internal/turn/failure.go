@@ -2,8 +2,10 @@ package turn
 
 import (
 	"errors"
+	"log/slog"
 	"strings"
 
+	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/limit"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/wire"
@@ -51,32 +53,39 @@ func (t *Turn) giveUp(err error, attempt int, final bool) bool {
 	return true
 }
 
-// deadReport is the payload of an event on an error_sink_topic.
-type deadReport struct {
+// DeadReport is the payload of an event on an error_sink_topic.
+type DeadReport struct {
 	ID       string      `json:"id"`
 	Table    string      `json:"table"`
-	Key      value.Value `json:"key"`
+	Key      value.Value `json:"key"` // absent if the event could not be routed
 	Action   string      `json:"action"`
 	Error    string      `json:"error"`
 	Attempts int         `json:"attempts"`
 	Payload  value.Value `json:"payload"`
 }
 
-func (t *Turn) reportDead(text string, attempts int) {
-	topic := t.action.errorTopic
-	report := deadReport{
-		ID: t.msg.ID.String(), Table: t.table.Name, Key: t.table.KeyType.Value(t.state.key),
-		Action: t.action.Name, Error: text, Attempts: attempts, Payload: t.msg.Payload,
-	}
-	payload, err := value.Marshal(report)
+// Event returns the report of a message as an event that the topic has admitted, or logs why it cannot.
+func (r DeadReport) Event(topic *app.Topic, key string, m *wire.Message, log *slog.Logger) *wire.Event {
+	r.ID, r.Payload = m.ID.String(), m.Payload
+	payload, err := value.Marshal(r)
 	if value.Size(payload) > limit.Value { // the dead letter has the payload
-		report.Payload = value.Value{}
-		payload, err = value.Marshal(report)
+		r.Payload = value.Value{}
+		payload, err = value.Marshal(r)
 	}
+	e := &wire.Event{Key: key, Payload: payload, Headers: m.Headers}
 	if err == nil {
-		err = t.publish(topic, &wire.Event{Key: t.state.key, Payload: payload, Headers: t.msg.Headers})
+		err = topic.Admit(e)
 	}
 	if err != nil {
-		t.Logger().Error("error_sink_topic cannot take a dead letter", "topic", topic.Name, "error", err)
+		log.Error("error_sink_topic cannot take a dead letter", "topic", topic.Name, "error", err)
+		return nil
+	}
+	return e
+}
+
+func (t *Turn) reportDead(text string, attempts int) {
+	report := DeadReport{Table: t.table.Name, Key: t.table.KeyType.Value(t.state.key), Action: t.action.Name, Error: text, Attempts: attempts}
+	if e := report.Event(t.action.errorTopic, t.state.key, &t.msg, t.Logger()); e != nil {
+		t.appendPublish(t.action.errorTopic, e)
 	}
 }

@@ -146,10 +146,10 @@ func timerMessage(timer *cell.Timer) wire.Message {
 }
 
 // spend removes a timer that is firing. One that repeats comes back at its first time in the future, so
-// that an outage is followed by one firing and not by all that were missed.
+// that an outage is followed by one firing and not by all that were missed. It ends with its action.
 func (t *Turn) spend(timer *cell.Timer) {
 	t.removeTimer(timer.Name)
-	if timer.Every > 0 {
+	if timer.Every > 0 && t.action != nil {
 		next := *timer
 		next.Due += (max(t.job.batch.now-timer.Due, 0)/timer.Every + 1) * timer.Every
 		t.addTimer(&next)
