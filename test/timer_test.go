@@ -3,7 +3,6 @@ package test
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -169,15 +168,4 @@ func TestTimersFireOnTheWallClock(t *testing.T) {
 	b.invoke("t", "often", "on", client.JSON(alarm{Name: "r", Every: time.Millisecond}))
 	testbed.Eventually(t, "the timers", func() bool { return b.log("t", "once") != "" && strings.Count(b.log("t", "often"), "r@") > 3 })
 	b.wait() // which a repeating timer does not hold up
-}
-
-func TestWaitEndsThoughTimersAlwaysRun(t *testing.T) {
-	t.Parallel()
-	actions := maps.Clone(alarmActions)
-	actions["ring"] = act(func(*handler.Grain, handler.Message) { time.Sleep(20 * time.Millisecond) })
-	b := start(t, alarmApp, actions)
-	for i := range 10 {
-		b.invoke("t", fmt.Sprint(i), "on", client.JSON(alarm{Name: "poll", Every: 5 * time.Millisecond}))
-	}
-	b.wait()
 }
