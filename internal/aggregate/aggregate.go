@@ -90,6 +90,7 @@ type Group struct {
 	funcs  []Func
 	states []accumulator
 	events int64
+	reader wire.Reader // here, since a local one would be allocated for each load
 }
 
 // NewGroup makes an empty group.
@@ -123,21 +124,21 @@ func (g *Group) Results(row schema.Row) {
 
 // Load restores what Append wrote. Loading "" empties the group, though not the Store.
 func (g *Group) Load(saved string) {
-	r := wire.NewReader(saved)
-	g.events = int64(r.Uint())
-	g.load(&r, false)
+	g.reader = wire.NewReader(saved)
+	g.events = int64(g.reader.Uint())
+	g.load(false)
 }
 
 // LoadForever restores what AppendForever wrote.
 func (g *Group) LoadForever(saved string) {
-	r := wire.NewReader(saved)
-	g.load(&r, true)
+	g.reader = wire.NewReader(saved)
+	g.load(true)
 }
 
-func (g *Group) load(r *wire.Reader, forever bool) {
+func (g *Group) load(forever bool) {
 	for i, state := range g.states {
 		if g.funcs[i].forever == forever {
-			state.load(r)
+			state.load(&g.reader)
 		}
 	}
 }

@@ -172,18 +172,24 @@ func (c *candidates) append(b []byte) []byte {
 	return appendRanks(appendRanks(wire.AppendUint(wire.AppendUint(b, c.first), c.end), c.front), c.back)
 }
 
+// Ranks ascend, so each is stored as its distance from the one before, starting from that of zero.
+const middleRank = 1 << 63
+
 func loadRanks(into []uint64, r *wire.Reader) []uint64 {
 	into = into[:0]
+	rank := uint64(middleRank)
 	for range r.Int() {
-		into = append(into, r.Fixed())
+		rank += r.Uint()
+		into = append(into, rank)
 	}
 	return into
 }
 
 func appendRanks(b []byte, ranks []uint64) []byte {
 	b = wire.AppendUint(b, uint64(len(ranks)))
+	last := uint64(middleRank)
 	for _, rank := range ranks {
-		b = wire.AppendFixed(b, rank)
+		b, last = wire.AppendUint(b, rank-last), rank
 	}
 	return b
 }

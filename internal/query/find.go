@@ -73,7 +73,7 @@ func (a *action) find(t *turn.Turn, w *worker, payload value.Value) error {
 	if err := cmp.Or(decodeErr, err); err != nil {
 		return &turn.Rejection{Err: err}
 	}
-	b, env := []byte(`{"events":[`), &w.env
+	b, env, encode := []byte(`{"events":[`), &w.env, a.In.Encoder()
 	position, found, next := -1, 0, ""
 	for e := range w.runner.Find() {
 		if position++; position < request.Skip {
@@ -87,7 +87,7 @@ func (a *action) find(t *turn.Turn, w *worker, payload value.Value) error {
 			b = append(b, ',')
 		}
 		b = strconv.AppendInt(append(b, `{"time":`...), e.Time, 10)
-		b = append(a.In.AppendJSON(append(b, `,"payload":`...), env.In), '}')
+		b = append(encode(append(b, `,"payload":`...), env.In), '}')
 		if found > 0 && (found == request.Limit || len(b) > min(cmp.Or(request.Bytes, pageBytes), pageBytes)) {
 			b, next = b[:before], `,"next":`+strconv.Itoa(position)
 			break

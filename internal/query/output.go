@@ -28,6 +28,7 @@ type output struct {
 
 	signalEnv, rowEnv expr.Env
 	arguments         schema.Row
+	encode            func([]byte, schema.Row) []byte
 	scratch, payload  []byte
 }
 
@@ -38,7 +39,7 @@ const (
 )
 
 func newOutput(a *action) *output {
-	o := &output{action: a, arguments: make(schema.Row, len(a.funcs))}
+	o := &output{action: a, arguments: make(schema.Row, len(a.funcs)), encode: a.Out.Encoder()}
 	o.signalEnv.In = make(schema.Row, len(a.In))
 	o.rowEnv = expr.Env{In: make(schema.Row, len(a.In)), Out: make(schema.Row, len(a.Out)), Aggregates: make(schema.Row, len(a.funcs))}
 	o.groups.init(a.Plan)
@@ -113,7 +114,7 @@ func (o *output) row(e window.Event, kind window.Signal) (wire.Event, bool) {
 	if o.passesClock {
 		headers = withClock(headers, e.Time, o.step.Now(), window.Seen(o.step))
 	}
-	o.payload = o.Out.AppendJSON(o.payload[:0], env.Out)
+	o.payload = o.encode(o.payload[:0], env.Out)
 	return wire.Event{
 		Key: o.rowKey(env.Out, o.turn.Key()), Payload: value.FromValidJSON(wire.View(o.payload)), Headers: headers,
 		Expired: kind&window.ExpiredRow != 0, Time: e.Time, HasTime: true,

@@ -31,6 +31,18 @@ func TestSumDoesNotDrift(t *testing.T) {
 	b.want("out", `{"s":100000000000000000}`, `{"s":100000000000000000}`, `{"s":2}`)
 }
 
+func TestEveryTypePassesThroughAWindow(t *testing.T) {
+	b := start(t, appWith("schema: 's string, i int, l long, f float, d double, b bool, o object'", action("q", "none", "from in#window.lengthBatch(4) insert into out")))
+	events := []string{
+		`{"s":"","i":-2147483648,"l":-9223372036854775808,"f":0.1,"d":-1e+300,"b":true,"o":{"a":[1]}}`,
+		`{"s":"` + strings.Repeat("é", 300) + `","i":0,"l":9223372036854775807,"f":3,"d":0.1,"b":false,"o":"text"}`,
+		`{"s":"null","i":1,"l":1,"f":1,"d":1,"b":null,"o":18446744073709551616}`,
+		`{"s":null,"i":null,"l":null,"f":null,"d":null,"b":null,"o":null}`,
+	}
+	b.append("in", events...)
+	b.want("out", events...)
+}
+
 func TestHavingSeesOnlyTheWholeBatch(t *testing.T) {
 	b := start(t, appWith(keyAndValue, action("q", "k", "from in#window.lengthBatch(2) select avg(v) as a having a > 100 or count() > 2 insert into out")))
 	b.append("in", kv("a", 150), kv("a", 10), kv("a", 150), kv("a", 60))

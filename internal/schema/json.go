@@ -20,6 +20,9 @@ func (s Schema) Decode(payload value.Value, row Row) (err error) {
 	if payload.Kind() != value.KindJSON || text[0] != '{' {
 		return fmt.Errorf("the payload must be a JSON object with the fields (%s), not %s", s, shorten(payload.String()))
 	}
+	if s.decodeFlat(text, row) {
+		return nil
+	}
 	var seen [MaxFields / 64]uint64
 	found, next := 0, 0
 	gjson.Result{Type: gjson.JSON, Raw: text}.ForEach(func(name, member gjson.Result) bool {
@@ -80,16 +83,18 @@ func (t Type) fromJSON(r *gjson.Result) (value.Value, error) {
 	return value.Value{}, t.mismatch(r.Raw)
 }
 
-// AppendJSON appends row as an object.
-func (s Schema) AppendJSON(b []byte, row Row) []byte {
-	b = append(b, '{')
+// Encoder returns a function that appends a row as an object.
+func (s Schema) Encoder() func(b []byte, row Row) []byte {
+	heads, before := make([]string, len(s)), "{"
 	for i, f := range s {
-		if i > 0 {
-			b = append(b, ',')
-		}
-		b = f.Type.AppendJSON(append(value.AppendJSON(b, value.Text(f.Name)), ':'), row[i])
+		heads[i], before = before+value.Text(f.Name).String()+":", ","
 	}
-	return append(b, '}')
+	return func(b []byte, row Row) []byte {
+		for i, head := range heads {
+			b = s[i].Type.AppendJSON(append(b, head...), row[i])
+		}
+		return append(b, '}')
+	}
 }
 
 // AppendJSON appends a cell of this type. A float gets only the digits that 32 bits hold.

@@ -3,6 +3,7 @@ package schema_test
 import (
 	"bytes"
 	"cmp"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -58,13 +59,41 @@ func TestDecode(t *testing.T) {
 		s, _ := schema.Parse(c[0])
 		row := make(schema.Row, len(s))
 		err := s.Decode(value.FromValidJSON(c[1]), row)
-		got := string(s.AppendJSON(nil, row))
+		got := string(s.Encoder()(nil, row))
 		if err != nil {
 			got = err.Error()
 		}
 		if got != c[2] {
 			t.Errorf("%s:\n got %s\nwant %s", c[1], got, c[2])
 		}
+	}
+}
+
+// An extra member takes an object off the short way through Decode, and must change nothing else.
+func TestExtraMemberChangesNothing(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	space := func() string { return pick("", "", " ", "\r\n\t") }
+	fitted := 0
+	for range 20_000 {
+		types := []string{"string", "int", "long", "float", "double", "bool", "object"}
+		s, _ := schema.Parse("a " + pick(types...) + ", b " + pick(types...))
+		var members []string
+		for _, name := range strings.Fields(pick("a b", "a b", "a b", "b a", "a", "a b b", `\u0061 b`)) {
+			cell := pick("null", "true", "false", "0", "-7", "2147483648", "1.5", "1E3", "1e999", `""`, `"a,}"`, `"\""`, `"\\"`, `{"b":1}`, "[]")
+			members = append(members, space()+`"`+name+`"`+space()+":"+space()+cell+space())
+		}
+		text := strings.Join(members, ",") + "}"
+		got, want := make(schema.Row, 2), make(schema.Row, 2)
+		err, wantErr := s.Decode(value.FromValidJSON("{"+text), got), s.Decode(value.FromValidJSON(`{"z":0,`+text), want)
+		if (err == nil) != (wantErr == nil) || err == nil && !slices.Equal(got, want) {
+			t.Fatalf("(%s) reads {%s as %v, %v; want %v, %v", s, text, got, err, want, wantErr)
+		} else if err == nil {
+			fitted++
+		}
+	}
+	if fitted < 1000 {
+		t.Errorf("only %d objects fit", fitted)
 	}
 }
 

@@ -49,11 +49,13 @@ func (t *Turn) Publish(topicName string, e wire.Event) {
 	for _, kept := range t.action.KeepsTime {
 		e.HasAt = e.HasAt || kept == topicName
 	}
-	admit := topic.Admit
+	var err error // a method value here would move e to the heap
 	if e.HasAt && t.action.Query != nil {
-		admit = topic.AdmitRow
+		err = topic.AdmitRow(&e)
+	} else {
+		err = topic.Admit(&e)
 	}
-	if err := admit(&e); err != nil {
+	if err != nil {
 		must(fmt.Errorf("publish to %s: %w", topicName, err))
 	}
 	t.appendPublish(topic, &e)

@@ -116,9 +116,9 @@ const (
 
 // Message reads one encoded message without decoding it.
 func (r *Reader) Message() string {
-	if len(r.rest) < messageHeader {
+	if len(r.Rest()) < messageHeader {
 		r.Fail()
 		return ""
 	}
-	return r.Take(uint64(MessageSize(r.rest)))
+	return r.Take(uint64(MessageSize(r.Rest())))
 }

@@ -51,18 +51,19 @@ func flag(set bool, bit byte) byte {
 // Reader takes apart what the Append functions wrote. Strings share the input's memory. After a
 // malformed field every read gives zero, so callers check Err once.
 type Reader struct {
-	rest   string
+	text   string
+	at     int // moving a string instead would cost each read a write barrier
 	failed bool
 }
 
 // NewReader reads s.
-func NewReader(s string) Reader { return Reader{rest: s} }
+func NewReader(s string) Reader { return Reader{text: s} }
 
 // More reports whether any bytes are left.
-func (r *Reader) More() bool { return len(r.rest) > 0 }
+func (r *Reader) More() bool { return r.at < len(r.text) }
 
 // Rest returns the bytes that are left.
-func (r *Reader) Rest() string { return r.rest }
+func (r *Reader) Rest() string { return r.text[r.at:] }
 
 // Err returns ErrMalformed if any read has failed.
 func (r *Reader) Err() error {
@@ -73,17 +74,16 @@ func (r *Reader) Err() error {
 }
 
 // Fail marks the input as malformed.
-func (r *Reader) Fail() { r.rest, r.failed = "", true }
+func (r *Reader) Fail() { r.at, r.failed = len(r.text), true }
 
 // Take reads n bytes.
 func (r *Reader) Take(n uint64) string {
-	if n > uint64(len(r.rest)) {
+	if n > uint64(len(r.text)-r.at) {
 		r.Fail()
 		return ""
 	}
-	s := r.rest[:n]
-	r.rest = r.rest[n:]
-	return s
+	r.at += int(n)
+	return r.text[r.at-int(n) : r.at]
 }
 
 // Byte reads one byte.
@@ -99,16 +99,16 @@ func (r *Reader) Bool() bool { return r.Byte() != 0 }
 
 // Uint reads a varint.
 func (r *Reader) Uint() uint64 {
-	if s := r.rest; len(s) > 0 && s[0] < 0x80 {
-		r.rest = s[1:]
-		return uint64(s[0])
+	if at := r.at; at < len(r.text) && r.text[at] < 0x80 {
+		r.at++
+		return uint64(r.text[at])
 	}
-	n, size := binary.Uvarint(Bytes(r.rest))
+	n, size := binary.Uvarint(Bytes(r.Rest()))
 	if size <= 0 {
 		r.Fail()
 		return 0
 	}
-	r.rest = r.rest[size:]
+	r.at += size
 	return n
 }
 
