@@ -2,8 +2,11 @@ package turn
 
 import (
 	"cmp"
+	"maps"
+	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/grainmill/grainmill/internal/cell"
 	"github.com/grainmill/grainmill/internal/wire"
@@ -43,8 +46,16 @@ func (c *cache) forget(s *session) {
 	}
 }
 
-// shrink drops grains that have not been used since it last passed them. Maps start their walks at
-// random, which stands in for the hand of a clock.
+// pass drops a grain that has not been used since it was last passed.
+func (c *cache) pass(grains map[string]*state, s *state) {
+	if !s.used {
+		c.drop(grains, s)
+	}
+	s.used = false
+}
+
+// shrink passes grains until the cache fits. Maps start their walks at random, which stands in for the hand
+// of a clock.
 func (c *cache) shrink(sessions map[uint64]*session) {
 	const sample = 64
 	for c.bytes > c.most {
@@ -52,14 +63,47 @@ func (c *cache) shrink(sessions map[uint64]*session) {
 			for _, grains := range s.grains {
 				seen := 0
 				for _, state := range grains {
-					if !state.used {
-						c.drop(grains, state)
-					}
-					state.used = false
+					c.pass(grains, state)
 					if seen++; seen == sample {
 						break
 					}
 				}
+			}
+		}
+	}
+}
+
+// A grain leaves the cache once it has gone unused for between one and two of these, so that grains that
+// only wait for their timers cost no memory.
+const ageEvery = time.Minute
+
+func (r *Runner) ageCache() {
+	for {
+		select {
+		case <-time.After(ageEvery):
+			r.dropUnused()
+		case <-r.ctx.Done():
+			return
+		}
+	}
+}
+
+func (r *Runner) dropUnused() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.sessions {
+		for table, grains := range s.grains {
+			seen := 0
+			for _, state := range grains {
+				r.cache.pass(grains, state)
+				if seen++; seen%1024 == 0 { // turns go on meanwhile
+					r.mu.Unlock()
+					runtime.Gosched()
+					r.mu.Lock()
+				}
+			}
+			if len(grains) < seen/8 { // a map never shrinks
+				s.grains[table] = maps.Collect(maps.All(grains))
 			}
 		}
 	}

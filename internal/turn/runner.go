@@ -58,6 +58,7 @@ func NewRunner(a *app.App, p *Program, o Options) (_ *Runner, err error) {
 	if r.dir, err = newDirectory(r.ctx, a, p); err != nil {
 		return nil, err
 	}
+	go r.ageCache()
 	if len(r.Actions()) == 0 {
 		return r, nil // a program that serves other apps has nothing to set up for this one
 	}
