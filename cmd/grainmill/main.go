@@ -45,7 +45,7 @@ func rootCommand() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Servers and apps:", []*cobra.Command{runCommand(), serveCommand(), deployCommand(), checkCommand(), removeCommand()}},
-		{"Development:", []*cobra.Command{simulateCommand()}},
+		{"Development:", []*cobra.Command{initCommand(), sdkCommand(), simulateCommand()}},
 		{"Topics:", []*cobra.Command{appendCommand(), readCommand()}},
 		{"Grains:", []*cobra.Command{invokeCommand(), getCommand(), scanCommand(), watchCommand(), putCommand(), deleteCommand(), loadCommand()}},
 		{"Queries:", []*cobra.Command{findCommand(), importCommand()}},

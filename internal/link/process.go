@@ -76,7 +76,7 @@ func (proc *process) greet(p Plugin) error {
 	var offer wire.Offer
 	switch err = json.Unmarshal([]byte(body.Rest()), &offer); {
 	case err != nil || offer.LinkVersion != wire.LinkVersion:
-		err = errors.New("it was built with another version of the handler package: rebuild it with this server's")
+		err = errors.New("it was built with another version of the handler package: run this server's `grainmill sdk` in its module, and deploy again")
 	case offer.Error != "":
 		err = errors.New(offer.Error)
 	default:

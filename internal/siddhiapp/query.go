@@ -61,7 +61,7 @@ func (t *translator) query(q *siddhiql.Query, names *queryNames) *yaml.Node {
 	name, start := t.info(q)
 	if name == nil {
 		// A name from the query's place in the file would change when another is added above, and lose its window.
-		name = scalar(q.Pos, fresh(names.actions, validName(strings.TrimPrefix(q.From.Text, "#")+"_to_"+strings.TrimPrefix(q.Into.Text, "#"))))
+		name = scalar(q.Pos, fresh(names.actions, ValidName(strings.TrimPrefix(q.From.Text, "#")+"_to_"+strings.TrimPrefix(q.Into.Text, "#"))))
 	}
 	text := scalar(q.Pos, t.source[q.Offset:q.From.Offset]+t.topic(q, q.From, names)+t.source[q.From.End:q.Into.Offset]+t.topic(q, q.Into, names))
 	text.Value = tidy(text.Value, q.Column-1)
@@ -84,7 +84,7 @@ func (t *translator) info(q *siddhiql.Query) (name, start *yaml.Node) {
 		for _, e := range a.Elements {
 			switch strings.ToLower(e.Key) {
 			case "name", "":
-				name = scalar(e.Pos, validName(e.Value))
+				name = scalar(e.Pos, ValidName(e.Value))
 			case "start":
 				start = scalar(e.Pos, e.Value)
 			case "description":
@@ -106,7 +106,7 @@ func (t *translator) topic(q *siddhiql.Query, stream siddhiql.Name, names *query
 	}
 	inner := innerStream{q.Partition, stream.Text}
 	if names.inner[inner] == "" {
-		names.inner[inner] = fresh(names.topics, "_"+strings.ReplaceAll(validName(stream.Text[1:]), "-", "_"))
+		names.inner[inner] = fresh(names.topics, "_"+strings.ReplaceAll(ValidName(stream.Text[1:]), "-", "_"))
 		topic := mapping(stream.Pos)
 		set(topic, "topic_name", scalar(stream.Pos, names.inner[inner]))
 		set(topic, "key_name", scalar(stream.Pos, innerKey))

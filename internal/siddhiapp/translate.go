@@ -59,11 +59,11 @@ func (t *translator) add(section string, item *yaml.Node) {
 }
 
 func (t *translator) app(annotations []*siddhiql.Annotation, fallback string) {
-	name, description := scalar(top, validName(fallback)), (*yaml.Node)(nil)
+	name, description := scalar(top, ValidName(fallback)), (*yaml.Node)(nil)
 	for _, a := range annotations {
 		switch _, property, _ := strings.Cut(strings.ToLower(a.Name), ":"); property {
 		case "name":
-			name = scalar(a.Pos, validName(t.soleValue(a)))
+			name = scalar(a.Pos, ValidName(t.soleValue(a)))
 		case "description":
 			description = scalar(a.Pos, t.soleValue(a))
 		case "playback": // windows always go by the events' times, never by when they are processed
@@ -118,7 +118,7 @@ func (t *translator) connector(s *siddhiql.Stream, a *siddhiql.Annotation) {
 
 var notInNames = regexp.MustCompile(`[^\w-]+`)
 
-// validName makes a name from a label, which in Siddhi may be any text.
-func validName(label string) string {
+// ValidName makes a name from a label, which in Siddhi may be any text.
+func ValidName(label string) string {
 	return strings.Trim(notInNames.ReplaceAllString(strings.TrimSpace(label), "_"), "-")
 }
