@@ -10,6 +10,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/grainmill/grainmill/internal/cell"
 	"github.com/grainmill/grainmill/internal/ledger"
 	"github.com/grainmill/grainmill/table"
 	"github.com/grainmill/grainmill/topic"
@@ -46,9 +47,11 @@ type epochs struct {
 type epoch struct {
 	writes    *pebble.Batch // all but the grains' cells
 	grains    int
+	cause     int64
 	bytes     int       // of deltas and published events
 	began     time.Time // when it was first seen to hold something
-	moved     bool      // it must commit, even with no writes: a cursor has moved, or the clock must
+	moved     bool      // it must commit, even with no writes: a cursor has moved
+	clocked   bool      // likewise: the log's clock must move
 	urgent    bool      // a caller waits for it
 	published map[topic.Log]*outgoing
 	metrics   readings
@@ -57,7 +60,7 @@ type epoch struct {
 	touched   [][]*grain
 }
 
-func newEpoch() *epoch { return &epoch{writes: new(pebble.Batch)} }
+func newEpoch() *epoch { return &epoch{writes: new(pebble.Batch), cause: cell.Never} }
 
 func (e *epoch) size() int { return e.bytes + e.writes.Len() }
 
@@ -66,7 +69,9 @@ func (d *Dispatcher) afterCommit(f func()) {
 	d.open.after, d.open.moved, d.open.urgent = append(d.open.after, f), true, true
 }
 
-func (d *Dispatcher) dirty() bool { return d.open.grains > 0 || d.open.moved || !d.open.writes.Empty() }
+func (d *Dispatcher) dirty() bool {
+	return d.open.grains > 0 || d.open.moved || d.open.clocked || !d.open.writes.Empty()
+}
 
 func (d *Dispatcher) full() bool {
 	unparked := d.load[brisk].bytes + d.load[slow].bytes + d.load[blocked].bytes
@@ -106,7 +111,7 @@ func (d *Dispatcher) cutPatience() time.Duration {
 func (d *Dispatcher) considerCut() {
 	if d.stopping || d.nextWake(d.clock) <= d.now {
 		// A timer fires only once the log's clock has reached it: no earlier event can be on its way then.
-		d.open.moved = d.open.moved || d.sealed == nil
+		d.open.clocked = d.open.clocked || d.sealed == nil
 	}
 	if !d.dirty() {
 		return

@@ -17,6 +17,7 @@ type grain struct {
 	open, sealed table.Delta
 	trouble      *trouble
 	runner       *runner // where its job is, or where the next must go
+	cause        int64
 	jobBytes     int
 	counted      int // its bytes in load
 	class        class
@@ -78,6 +79,7 @@ func (d *Dispatcher) activate(t *tableState, key string) *grain {
 }
 
 func (d *Dispatcher) touch(g *grain) {
+	d.takeCause(g)
 	if !g.touched {
 		g.touched = true
 		g.table.touched = append(g.table.touched, g)

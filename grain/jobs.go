@@ -17,6 +17,7 @@ type jobs struct {
 	slots       []*grain // running grains
 	freeSlots   []int
 	slowActions int
+	cause       int64 // of the messages that are being queued
 	scratch     []byte
 }
 
@@ -146,8 +147,10 @@ func (d *Dispatcher) takeResult(r *runner, res *wire.Result) {
 		return
 	}
 	g := d.slots[res.Slot]
+	d.cause = g.cause
 	d.touch(g)
 	d.takeEffects(g, res.Effects)
+	d.cause = 0
 	d.freeSlot(res.Slot)
 	d.consume(g, res.Consumed)
 	if g.trouble != nil || res.Stop == wire.StopFailed || res.Stop == wire.StopHung {

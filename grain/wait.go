@@ -16,6 +16,7 @@ type waiter struct {
 	number  uint64
 	began   int64
 	patient bool
+	awaited *grain
 	reply   func(*Status, error)
 }
 
@@ -52,7 +53,7 @@ func (d *Dispatcher) answerWaiters() {
 				return true
 			}
 		}
-		if done && (d.nextWake(-1) > w.began || !d.room()) && d.onlyBlockedLeft(w) {
+		if (done || w.patient && !quiet && d.onlyLaterTimers(w)) && (d.nextWake(-1) > w.began || !d.room()) && d.onlyBlockedLeft(w) {
 			w.reply(d.status(), nil)
 			return true
 		}

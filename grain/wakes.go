@@ -159,7 +159,9 @@ func (d *Dispatcher) wakeTable(t *tableState, upTo int64, mayTick bool) {
 		}
 		entry, _ := w.soon.PopMin()
 		w.findFirst()
+		d.cause = entry.due
 		d.tick(t, entry.key, upTo)
+		d.cause = 0
 	}
 }
 

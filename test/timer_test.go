@@ -169,3 +169,35 @@ func TestTimersFireOnTheWallClock(t *testing.T) {
 	testbed.Eventually(t, "the timers", func() bool { return b.log("t", "once") != "" && strings.Count(b.log("t", "often"), "r@") > 3 })
 	b.wait() // which a repeating timer does not hold up
 }
+
+func TestWaitCoversEventsThoughTimersAlwaysRun(t *testing.T) {
+	t.Parallel()
+	b := start(t, oneTable("", "poll", "note"), handler.Actions{
+		"note": note,
+		"poll": act(func(g *handler.Grain, m handler.Message) {
+			time.Sleep(20 * time.Millisecond)
+			g.Send("t", "polled", "note", handler.Int(1))
+			g.SetTimer("poll", g.Now(), "poll", none)
+		}),
+		// Each event leads to the next, by a send and by a publish in turn.
+		"on": act(func(g *handler.Grain, m handler.Message) {
+			time.Sleep(5 * time.Millisecond)
+			switch left := m.Payload.Int(); {
+			case left == 0:
+				g.List("log").Append(handler.Text("done"))
+			case left%2 == 0:
+				g.Send("t", "polled", "on", handler.Int(left-1))
+			default:
+				g.Publish("in", "0", handler.Int(left-1))
+			}
+		}),
+	})
+	for i := range 10 {
+		b.invoke("t", fmt.Sprint(i), "poll", none)
+	}
+	for round := range 3 {
+		b.append("in", "0", client.Int(8))
+		b.wait()
+		equal(t, "the chains that are done", strings.Count(b.log("t", "0"), "done"), round+1)
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/handler"
@@ -77,8 +78,11 @@ func TestStalledWatcherHoldsUpNothingAndMissesNoFinalState(t *testing.T) {
 
 func TestWatcherSeesOnlyCommittedStatesAndExpiry(t *testing.T) {
 	t.Parallel()
-	b := start(t, strings.Replace(oneTable(""), "table_name: t\n", "table_name: t\n    ttl: 1s\n", 1), handler.Actions{
+	b := start(t, strings.Replace(oneTable(""), "table_name: t\n", "table_name: t\n    ttl: 100ms\n", 1), handler.Actions{
 		"on": func(g *handler.Grain, m handler.Message) error {
+			if g.CancelTimer("spare"); m.Payload.Text() == "first" {
+				g.SetTimer("spare", m.Time.Add(time.Hour), "on", none) // until the watch has begun
+			}
 			if g.SetValue(m.Payload); m.Payload.Text() == "undone" {
 				return handler.Reject(nil)
 			}
@@ -91,7 +95,7 @@ func TestWatcherSeesOnlyCommittedStatesAndExpiry(t *testing.T) {
 		check(t, err)
 		if states = append(states, plain(change.Value)); change.Initial {
 			b.append("in", "other", texts("elsewhere")...)
-			b.append("in", "k", texts("second undone")...)
+			b.append("in", "k", texts("undone second")...)
 		}
 		if change.Deleted {
 			break
