@@ -2,11 +2,11 @@ package handlertest_test
 
 import (
 	"fmt"
-	"log"
 	"time"
 
 	"github.com/grainmill/grainmill/handler"
 	"github.com/grainmill/grainmill/handler/handlertest"
+	"github.com/grainmill/grainmill/internal/testbed"
 )
 
 const cartsYAML = `
@@ -36,8 +36,8 @@ var carts = handler.Actions{
 }
 
 func Example() {
-	t := new(exampleT) // in a test, this is its *testing.T
-	defer func() { t.end() }()
+	t := new(testbed.ExampleT) // in a test, this is its *testing.T
+	defer t.End()
 
 	app := handlertest.FromYAML(t, cartsYAML, carts)
 	app.Append("clicks", "ann", handler.Text("soap"))
@@ -53,10 +53,3 @@ func Example() {
 	// 2 items, 0 reminders
 	// 01:30 ann "towel"
 }
-
-type exampleT struct{ end func() }
-
-func (t *exampleT) Cleanup(f func())                { t.end = f }
-func (*exampleT) Helper()                           {}
-func (*exampleT) Logf(format string, args ...any)   { log.Printf(format, args...) }
-func (*exampleT) Fatalf(format string, args ...any) { log.Panicf(format, args...) }
