@@ -72,6 +72,9 @@ func readInputs(name string, a *app.App) (_ []simulate.Input, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
+	if len(inputs) == 0 {
+		note("%s has no events", name)
+	}
 	return inputs, nil
 }
 
