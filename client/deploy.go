@@ -17,6 +17,8 @@ type Deployment struct {
 	Name     string   // the definition's file name, for error messages
 	Source   []byte   // the text of app.yaml
 	Binaries []string // a local executable for each of its plugins, in order
+	// Descriptors is what its protos compile to, if it has any: a FileDescriptorSet with all its imports.
+	Descriptors []byte
 	// Drop names the tables, topics, subscriptions and actions that this version lacks and whose data may go.
 	Drop []string
 }
@@ -38,7 +40,7 @@ func (c *Client) upload(ctx context.Context, d Deployment, _ ...grpc.CallOption)
 	if err != nil {
 		return nil, err
 	}
-	definition := &pb.DeployRequest_Definition{Name: api.Text(d.Name), Source: d.Source, Drop: d.Drop}
+	definition := &pb.DeployRequest_Definition{Name: api.Text(d.Name), Source: d.Source, Drop: d.Drop, Descriptors: d.Descriptors}
 	err = stream.Send(&pb.DeployRequest{Part: &pb.DeployRequest_Definition_{Definition: definition}})
 	for i := 0; i < len(d.Binaries) && err == nil; i++ {
 		err = uploadBinary(stream, i, d.Binaries[i])

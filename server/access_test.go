@@ -71,6 +71,9 @@ func TestEveryCallNeedsItsRight(t *testing.T) {
 		if !declared {
 			t.Errorf("%s declares no right", call)
 		}
+		if strings.Contains(call, "EventService/") { // each message names its app: see TestSourcesAskForTokens in internal/connector
+			continue
+		}
 		var allowed []string
 		for _, rule := range slices.Backward(whoMay) {
 			if regexp.MustCompile(rule.call).MatchString(call) {

@@ -56,7 +56,7 @@ func (s *Server) DeploySource(ctx context.Context, name string, source []byte, d
 }
 
 func (s *Server) deploy(ctx context.Context, d engine.Deployment) (*pb.App, error) {
-	deployed, err := s.engine.Deploy(ctx, d)
+	deployed, err := s.switchTo(ctx, d)
 	if err != nil {
 		return nil, err
 	}
@@ -72,8 +72,8 @@ type upload struct {
 	written  int // to last
 }
 
-func newUpload(ctx context.Context, name string, source []byte) (*upload, error) {
-	a, err := appfile.Parse(name, source)
+func newUpload(ctx context.Context, name string, source, descriptors []byte) (*upload, error) {
+	a, err := appfile.ParseUpload(name, source, descriptors)
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +142,7 @@ func (a *admin) Deploy(stream pb.Admin_DeployServer) error {
 	if definition == nil {
 		return fault.Invalid.Errorf("a deploy begins with its definition")
 	}
-	u, err := newUpload(stream.Context(), definition.Name, definition.Source)
+	u, err := newUpload(stream.Context(), definition.Name, definition.Source, definition.Descriptors)
 	if err != nil {
 		return err
 	}
@@ -179,5 +179,5 @@ func receiveBinaries(stream pb.Admin_DeployServer, u *upload) error {
 }
 
 func (a *admin) Remove(ctx context.Context, r *pb.RemoveRequest) (*pb.RemoveResponse, error) {
-	return &pb.RemoveResponse{}, a.server.engine.Remove(ctx, r.App)
+	return &pb.RemoveResponse{}, a.server.remove(ctx, r.App)
 }

@@ -8,9 +8,10 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/reflection"
 
 	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/connector/frame"
+	"github.com/grainmill/grainmill/internal/connector/source"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
@@ -21,6 +22,7 @@ func (s *Server) newGRPC() *grpc.Server {
 		grpc.InTapHandle(s.turnAwayStrangers),
 		grpc.UnaryInterceptor(s.interceptUnary),
 		grpc.StreamInterceptor(s.interceptStream),
+		grpc.ForceServerCodecV2(frame.Codec()),
 		grpc.MaxRecvMsgSize(api.MaxMessage),
 		grpc.StaticStreamWindowSize(api.StreamWindow),
 		grpc.StaticConnWindowSize(api.ConnWindow),
@@ -33,11 +35,12 @@ func (s *Server) newGRPC() *grpc.Server {
 	pb.RegisterGrainmillServer(g, s.service)
 	pb.RegisterAdminServer(g, &admin{server: s})
 	pb.RegisterTokensServer(g, tokenService{server: s})
+	s.sources.RegisterEventService(g, allowEvent)
 	s.health = health.NewServer()
 	for name := range g.GetServiceInfo() {
 		s.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
 	}
 	grpc_health_v1.RegisterHealthServer(g, s.health)
-	reflection.Register(g)
+	source.RegisterReflection(g)
 	return g
 }

@@ -64,28 +64,42 @@ func (r *request) deploy() (any, error) {
 	if err != nil {
 		return nil, fault.Invalid.Errorf("read %s: %w", name, err)
 	}
-	u, err := newUpload(r.ctx, name, source)
+	var descriptors []byte
+	part, err := nextPart(form)
+	if err == nil && part != nil && part.FormName() == "descriptors" {
+		if descriptors, err = io.ReadAll(io.LimitReader(part, limit.Batch)); err == nil {
+			part, err = nextPart(form)
+		}
+	}
+	if err != nil {
+		return nil, fault.Invalid.Errorf("read form: %w", err)
+	}
+	u, err := newUpload(r.ctx, name, source, descriptors)
 	if err != nil {
 		return nil, err
 	}
 	defer u.discard()
-	if form != nil {
-		if err := receiveParts(form, u); err != nil {
-			return nil, err
-		}
+	if err := receiveParts(form, part, u); err != nil {
+		return nil, err
 	}
 	deployed, err := r.server.deployUpload(r.ctx, u, r.query["drop"])
 	return api.DecodeApp(deployed), err
 }
 
-func receiveParts(form *multipart.Reader, u *upload) error {
-	for {
-		part, err := form.NextPart()
-		if err == io.EOF { //nolint:errorlint // a form that is cut off gives an error that wraps io.EOF
-			return nil
-		} else if err != nil {
-			return fault.Invalid.Errorf("read form: %w", err)
-		}
+// nextPart returns nil at the end of a form, or if there is no form.
+func nextPart(form *multipart.Reader) (*multipart.Part, error) {
+	if form == nil {
+		return nil, nil
+	}
+	part, err := form.NextPart()
+	if err == io.EOF { //nolint:errorlint // a form that is cut off gives an error that wraps io.EOF
+		return nil, nil
+	}
+	return part, err
+}
+
+func receiveParts(form *multipart.Reader, part *multipart.Part, u *upload) (err error) {
+	for part != nil {
 		if err := u.nextBinary(); err != nil {
 			return err
 		}
@@ -94,11 +108,15 @@ func receiveParts(form *multipart.Reader, u *upload) error {
 		} else if err != nil {
 			return err
 		}
+		if part, err = nextPart(form); err != nil {
+			return fault.Invalid.Errorf("read form: %w", err)
+		}
 	}
+	return nil
 }
 
 func (r *request) removeApp() (any, error) {
-	return done{}, r.server.engine.Remove(r.ctx, r.PathValue("app"))
+	return done{}, r.server.remove(r.ctx, r.PathValue("app"))
 }
 
 func (r *request) status() (any, error) {

@@ -22,6 +22,7 @@ import (
 	"github.com/grainmill/grainmill/handler"
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/auth"
+	"github.com/grainmill/grainmill/internal/connector/source"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
 )
@@ -61,6 +62,7 @@ type Server struct {
 	config  Config
 	engine  *engine.Engine
 	service *service
+	sources *source.Sources
 
 	token     string // the admin token
 	tokenHash auth.Hash
@@ -108,7 +110,7 @@ func (s *Server) open() (err error) {
 	if s.httpPort, err = s.listen("HTTP", cmp.Or(s.config.HTTP, DefaultHTTP)); err != nil {
 		return err
 	}
-	config := engine.Config{Dir: s.config.Data, Logger: s.config.Logger}
+	config := engine.Config{Dir: s.config.Data, Logger: s.config.Logger, Connectors: s.connectors()}
 	if s.config.Actions != nil || s.config.Options != nil {
 		config.Linked = s.config.Actions.Program(s.config.Options...)
 	}
@@ -119,7 +121,8 @@ func (s *Server) open() (err error) {
 	if s.token, err = adminToken(s.config.Data, s.config.AdminToken); err != nil {
 		return err
 	}
-	if s.tokenHash = auth.HashOf(s.token); s.config.Prepare == nil {
+	s.tokenHash = auth.HashOf(s.token)
+	if s.startSources(); s.config.Prepare == nil {
 		return nil
 	}
 	return s.config.Prepare(s)
@@ -152,6 +155,9 @@ func (s *Server) shutDown() error {
 		if port != nil {
 			port.Close() // already closed if it was served
 		}
+	}
+	if s.sources != nil {
+		s.sources.Close()
 	}
 	if s.engine != nil {
 		errs = append(errs, s.engine.Close())

@@ -8,6 +8,7 @@ import (
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/auth"
+	"github.com/grainmill/grainmill/internal/connector/source"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
@@ -18,6 +19,7 @@ import (
 type service struct {
 	pb.UnimplementedGrainmillServer
 	engine   *engine.Engine
+	sources  *source.Sources
 	stopping context.Context
 }
 
@@ -74,7 +76,7 @@ func (s *service) Status(ctx context.Context, r *pb.StatusRequest) (*pb.StatusRe
 		return nil, err
 	}
 	response := &pb.StatusResponse{
-		App: status.App.Name, Version: status.App.Version, Problems: api.Each(status.Problems, api.Text),
+		App: status.App.Name, Version: status.App.Version, Problems: api.Each(append(status.Problems, s.sources.Problems(r.App)...), api.Text),
 		Blocked: api.Each(status.Blocked, encodeBlocked), BlockedCount: uint64(status.BlockedCount), DeadCount: uint64(status.DeadCount),
 		Counters: encodeMetrics(status.Counters), Gauges: encodeMetrics(status.Gauges),
 		Subscriptions: api.Each(status.Subscriptions, func(s grain.SubscriptionStatus) *pb.StatusResponse_Subscription {

@@ -24,7 +24,7 @@ func deployCommand() *cobra.Command {
 				return err
 			}
 			defer bundle.Close()
-			deployed, err := c.Deploy(ctx, client.Deployment{Name: bundle.File, Source: bundle.Source, Binaries: bundle.Binaries, Drop: drop})
+			deployed, err := c.Deploy(ctx, client.Deployment{Name: bundle.File, Source: bundle.Source, Binaries: bundle.Binaries, Descriptors: bundle.App.Descriptors, Drop: drop})
 			if err != nil {
 				return err
 			}

@@ -46,7 +46,7 @@ func EncodeApp(a *app.App) *pb.App {
 			}
 			return out
 		}),
-		Tables: Each(a.Tables, func(t *app.Table) *pb.App_Table {
+		Tables: Each(a.ShownTables(), func(t *app.Table) *pb.App_Table {
 			out := &pb.App_Table{Name: t.Name, KeyType: string(t.KeyType)}
 			for _, x := range a.ActionsOf(t.Name) {
 				if out.Actions = append(out.Actions, x.Name); x.Query != nil {

@@ -1,6 +1,9 @@
 package app
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // ConnectorType is the type of a source or a sink.
 type ConnectorType string
@@ -24,6 +27,11 @@ const (
 // SourceTable holds the calls that wait at an app's sources, and owns the dead letters of what they refuse.
 // The server gives it to every app, under a name that no app can declare, and shows it in no description.
 const SourceTable = "(sources)"
+
+// ShownTables returns the app's tables but SourceTable.
+func (a *App) ShownTables() []*Table {
+	return slices.DeleteFunc(slices.Clone(a.Tables), func(t *Table) bool { return t.Name == SourceTable })
+}
 
 // Source takes events from the network. Its URL and its TLS settings hold ${NAME} as written.
 type Source struct {

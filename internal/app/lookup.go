@@ -14,7 +14,10 @@ func (a *App) Topic(name string) (*Topic, error) {
 
 // Table returns the table of that name, or an error that lists the app's tables.
 func (a *App) Table(name string) (*Table, error) {
-	return find("app "+a.Name, "table", name, a.Tables, func(t *Table) string { return t.Name })
+	if i := slices.IndexFunc(a.Tables, func(t *Table) bool { return t.Name == name }); i >= 0 {
+		return a.Tables[i], nil
+	}
+	return find("app "+a.Name, "table", name, a.ShownTables(), func(t *Table) string { return t.Name })
 }
 
 // Action returns a table's action, or an error that lists the table's actions.

@@ -5,12 +5,14 @@
 package appfile
 
 import (
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/reflect/protoregistry"
 	"gopkg.in/yaml.v3"
 
 	"github.com/grainmill/grainmill/internal/app"
@@ -43,18 +45,32 @@ func Read(path string) (file string, source []byte, err error) {
 	return path, source, err
 }
 
-// Parse checks the source of an app file, and opens no other. The error is of class fault.Invalid, and
-// has a line "name:line: cause; remedy" for each mistake.
+// Parse checks the source of an app file, and opens no other but its protos, which are beside name. The error
+// is of class fault.Invalid, and has a line "name:line: cause; remedy" for each mistake.
 func Parse(name string, source []byte) (*app.App, error) {
-	l, _ := load(name, source)
+	return parse(name, source, protosBeside(name))
+}
+
+// ParseUpload is Parse for a file from another machine, whose protos have been compiled there. It opens nothing.
+func ParseUpload(name string, source, descriptors []byte) (*app.App, error) {
+	return parse(name, source, func([]string) ([]byte, error) {
+		if len(descriptors) == 0 {
+			return nil, errors.New("no descriptors came with the app; see that the files are there, and deploy with `grainmill deploy`")
+		}
+		return descriptors, nil
+	})
+}
+
+func parse(name string, source []byte, protos protos) (*app.App, error) {
+	l, _ := load(name, source, protos)
 	if err := l.problems.err(name); err != nil {
 		return nil, err
 	}
 	return l.app, nil
 }
 
-func load(name string, source []byte) (l *loader, root *yaml.Node) {
-	l = &loader{app: &app.App{}, topics: map[string]*app.Topic{}}
+func load(name string, source []byte, protos protos) (l *loader, root *yaml.Node) {
+	l = &loader{app: &app.App{}, topics: map[string]*app.Topic{}, protos: protos}
 	switch {
 	case !l.decode(source):
 	case isSiddhi(name):
@@ -67,6 +83,11 @@ func load(name string, source []byte) (l *loader, root *yaml.Node) {
 	}
 	for _, check := range l.checks {
 		check()
+	}
+	if len(l.problems) == 0 {
+		for _, check := range l.connectors {
+			check()
+		}
 	}
 	return l, root
 }
@@ -81,6 +102,10 @@ type loader struct {
 	text        string // of the file
 	queries     []*query.Declaration
 	brokenQuery bool
+
+	protos     protos
+	files      *protoregistry.Files
+	connectors []func() // their checks
 }
 
 // later runs check once every section has been read.
@@ -96,6 +121,9 @@ func (l *loader) readApp(n node) {
 	l.readTopics(m.get("topics"))
 	l.readTables(m.get("tables"))
 	l.linkQueries()
+	l.readProtos(m.get("protos"))
+	l.readSources(m.get("sources"))
+	l.readSinks(m.get("sinks"))
 
 	m.refuse("jars", "handlers are written in Go; write `plugins: [./plugin]`, naming a Go main package or a binary")
 	m.entries = slices.DeleteFunc(m.entries, func(e node) bool {

@@ -38,7 +38,7 @@ func Import(path string) ([]byte, error) {
 	if !isSiddhi(file) {
 		return nil, fault.Invalid.Errorf("%s is not a .siddhi file", file)
 	}
-	l, root := load(file, source)
+	l, root := load(file, source, protosBeside(file))
 	if err := l.problems.err(file); err != nil {
 		return nil, err
 	}

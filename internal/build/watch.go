@@ -32,6 +32,7 @@ const listInputs = `{{if and (not .Standard) (or (not .Module) .Module.Main (and
 func InputsOf(ctx context.Context, path string) *Inputs {
 	in := &Inputs{files: []string{path, filepath.Join(path, "app.yaml")}}
 	if file, source, err := appfile.Read(path); err == nil {
+		in.files = append(in.files, appfile.ProtoInputs(file, source)...)
 		if a, err := appfile.Parse(file, source); err == nil {
 			for _, plugin := range a.Plugins {
 				in.addPlugin(ctx, pluginPath(file, plugin))

@@ -10,10 +10,12 @@ import (
 	"time"
 )
 
-// Files names the PEM files of one side of a connection.
+// Files names the PEM or PKCS#12 files of one side of a connection.
 type Files struct {
 	Cert, Key string // its own
 	CA        string // the authorities that it trusts for the other side
+
+	Password, CAPassword string // of files in PKCS#12
 }
 
 // Server returns the settings of a server. With a CA, it verifies the certificate of a client that has one.
@@ -25,7 +27,7 @@ func (f Files) Server() (*tls.Config, error) {
 	config := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return own.current(), nil }}
 	if f.CA != "" {
 		config.ClientAuth = tls.VerifyClientCertIfGiven
-		config.ClientCAs, err = readPool(f.CA)
+		config.ClientCAs, err = readPool(f.CA, f.CAPassword)
 	}
 	return config, err
 }
@@ -41,7 +43,7 @@ func (f Files) Client() (config *tls.Config, err error) {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return own.current(), nil }
 	}
 	if f.CA != "" {
-		config.RootCAs, err = readPool(f.CA)
+		config.RootCAs, err = readPool(f.CA, f.CAPassword)
 	}
 	return config, err
 }
@@ -63,8 +65,8 @@ func Mutual(own Pair, caCert []byte) (*tls.Config, error) {
 	}, nil
 }
 
-func readPool(path string) (*x509.CertPool, error) {
-	text, err := ReadText(path)
+func readPool(path, password string) (*x509.CertPool, error) {
+	text, err := readStore(path, password)
 	if err != nil {
 		return nil, fmt.Errorf("read CA: %w", err)
 	}
@@ -92,7 +94,7 @@ func (f Files) load() (*renewable, error) {
 }
 
 func (r *renewable) read() error {
-	pair, err := ReadPair(r.files.Cert, r.files.Key)
+	pair, err := readPair(r.files.Cert, r.files.Key, r.files.Password)
 	if err != nil || r.cert != nil && bytes.Equal(pair.Cert, r.text) {
 		return err
 	}

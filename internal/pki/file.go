@@ -20,11 +20,13 @@ func ReadText(path string) ([]byte, error) {
 }
 
 // ReadPair reads a certificate and its key.
-func ReadPair(certFile, keyFile string) (p Pair, err error) {
-	if p.Cert, err = ReadText(certFile); err != nil {
+func ReadPair(certFile, keyFile string) (Pair, error) { return readPair(certFile, keyFile, "") }
+
+func readPair(certFile, keyFile, password string) (p Pair, err error) {
+	if p.Cert, err = readStore(certFile, password); err != nil {
 		return Pair{}, fmt.Errorf("read certificate: %w", err)
 	}
-	if p.Key, err = ReadText(keyFile); err != nil {
+	if p.Key, err = readStore(keyFile, password); err != nil {
 		return Pair{}, fmt.Errorf("read key: %w", err)
 	}
 	return p, nil

@@ -20,7 +20,7 @@ func Translate(source, fallback string) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &translator{source: source, root: mapping(top), sections: map[string]*yaml.Node{}, streams: map[string]*siddhiql.Stream{}}
+	t := &translator{source: source, root: mapping(top), sections: map[string]*yaml.Node{}, streams: map[string]*siddhiql.Stream{}, labels: map[string]bool{}}
 	if len(file.Streams) == 0 {
 		return nil, top.Errorf("the file defines no stream; begin with: define stream NAME (field type, ...);")
 	}
@@ -28,6 +28,8 @@ func Translate(source, fallback string) (*yaml.Node, error) {
 	for _, s := range file.Streams {
 		t.stream(s)
 	}
+	t.pair()
+	t.protos()
 	t.queries(file.Queries)
 	return t.root, t.err
 }
@@ -41,6 +43,9 @@ type translator struct {
 	sections map[string]*yaml.Node
 	streams  map[string]*siddhiql.Stream
 	err      error
+
+	connectors []*connector
+	labels     map[string]bool // their names
 }
 
 func (t *translator) fail(pos siddhiql.Pos, format string, args ...any) {
@@ -60,6 +65,7 @@ func (t *translator) add(section string, item *yaml.Node) {
 
 func (t *translator) app(annotations []*siddhiql.Annotation, fallback string) {
 	name, description := scalar(top, ValidName(fallback)), (*yaml.Node)(nil)
+	var protos []siddhiql.Element
 	for _, a := range annotations {
 		switch _, property, _ := strings.Cut(strings.ToLower(a.Name), ":"); property {
 		case "name":
@@ -70,14 +76,19 @@ func (t *translator) app(annotations []*siddhiql.Annotation, fallback string) {
 			if len(a.Elements) > 0 {
 				t.fail(a.Elements[0].Pos, "@%s takes no options here; for a clock that follows a field and moves on when idle, import this file and give the topic a time_field and an idle_timeout", a.Name)
 			}
+		case "protos":
+			protos = append(protos, a.Elements...)
 		case "statistics": // /metrics is always on
 		default:
-			t.fail(a.Pos, "@%s is not supported; an app takes @App:name, @App:description and @App:playback", a.Name)
+			t.fail(a.Pos, "@%s is not supported; an app takes @App:name, @App:description, @App:playback and @App:protos", a.Name)
 		}
 	}
 	set(t.root, "app_name", name)
 	if description != nil && strings.TrimSpace(description.Value) != "" {
 		set(t.root, "description", description)
+	}
+	for _, e := range protos {
+		t.add("protos", scalar(e.Pos, e.Value))
 	}
 }
 
@@ -110,10 +121,6 @@ func (t *translator) stream(s *siddhiql.Stream) {
 			t.fail(a.Pos, "@%s is not supported on a stream", a.Name)
 		}
 	}
-}
-
-func (t *translator) connector(s *siddhiql.Stream, a *siddhiql.Annotation) {
-	t.fail(a.Pos, "@%s is not supported; append to %s, or read it, with the command line or a client", a.Name, s.Name)
 }
 
 var notInNames = regexp.MustCompile(`[^\w-]+`)

@@ -233,7 +233,9 @@ type DeployRequest_Definition struct {
 	Name   string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Source []byte `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
 	// Tables, topics, subscriptions and actions that the new version lacks, and whose data may go.
-	Drop          []string `protobuf:"bytes,3,rep,name=drop,proto3" json:"drop,omitempty"`
+	Drop []string `protobuf:"bytes,3,rep,name=drop,proto3" json:"drop,omitempty"`
+	// What the definition's protos compile to: a FileDescriptorSet with all its imports.
+	Descriptors   []byte `protobuf:"bytes,4,opt,name=descriptors,proto3" json:"descriptors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -285,6 +287,13 @@ func (x *DeployRequest_Definition) GetSource() []byte {
 func (x *DeployRequest_Definition) GetDrop() []string {
 	if x != nil {
 		return x.Drop
+	}
+	return nil
+}
+
+func (x *DeployRequest_Definition) GetDescriptors() []byte {
+	if x != nil {
+		return x.Descriptors
 	}
 	return nil
 }
@@ -346,17 +355,18 @@ var File_grainmill_v1_admin_proto protoreflect.FileDescriptor
 
 const file_grainmill_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x18grainmill/v1/admin.proto\x12\fgrainmill.v1\x1a\x18grainmill/v1/types.proto\"\x9f\x02\n" +
+	"\x18grainmill/v1/admin.proto\x12\fgrainmill.v1\x1a\x18grainmill/v1/types.proto\"\xc1\x02\n" +
 	"\rDeployRequest\x12H\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2&.grainmill.v1.DeployRequest.DefinitionH\x00R\n" +
 	"definition\x129\n" +
-	"\x05chunk\x18\x02 \x01(\v2!.grainmill.v1.DeployRequest.ChunkH\x00R\x05chunk\x1aL\n" +
+	"\x05chunk\x18\x02 \x01(\v2!.grainmill.v1.DeployRequest.ChunkH\x00R\x05chunk\x1an\n" +
 	"\n" +
 	"Definition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\fR\x06source\x12\x12\n" +
-	"\x04drop\x18\x03 \x03(\tR\x04drop\x1a3\n" +
+	"\x04drop\x18\x03 \x03(\tR\x04drop\x12 \n" +
+	"\vdescriptors\x18\x04 \x01(\fR\vdescriptors\x1a3\n" +
 	"\x05Chunk\x12\x16\n" +
 	"\x06plugin\x18\x01 \x01(\rR\x06plugin\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04dataB\x06\n" +

@@ -1,0 +1,68 @@
+package connector
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/pki"
+)
+
+// Secrets resolves the ${NAME}s of one connector and remembers their values, so that they can be taken out of
+// errors. A library's error names the address that it dialled, and an endpoint's may repeat a token.
+type Secrets struct {
+	LookupEnv func(string) (string, bool)
+	hidden    [][2]string // a value, and what is shown in its place
+}
+
+// Resolve is app.ResolveText.
+func (s *Secrets) Resolve(text string) (string, error) {
+	return app.ResolveText(text, func(name string) (string, bool) {
+		secret, ok := s.LookupEnv(name)
+		s.replace(secret, "${"+name+"}")
+		return secret, ok
+	})
+}
+
+// Hide adds a secret that the app has written out.
+func (s *Secrets) Hide(secret string) { s.replace(secret, "(hidden)") }
+
+// HideHeader hides the value of a header or a parameter that holds a credential, less a scheme such as Bearer.
+func (s *Secrets) HideHeader(name, text string) {
+	if IsCredential(name) {
+		s.Hide(text[strings.LastIndexByte(text, ' ')+1:])
+	}
+}
+
+func (s *Secrets) replace(secret, shown string) {
+	if secret = strings.TrimSpace(secret); secret != "" {
+		s.hidden = append(s.hidden, [2]string{secret, shown})
+		slices.SortStableFunc(s.hidden, func(a, b [2]string) int { return cmp.Compare(len(b[0]), len(a[0])) }) // one may hold another
+	}
+}
+
+// Clean returns an error with the same text, less the secrets.
+func (s *Secrets) Clean(err error) error {
+	if err == nil {
+		return nil
+	}
+	var pairs []string
+	for _, pair := range s.hidden {
+		pairs = append(pairs, pair[:]...)
+	}
+	return errors.New(strings.NewReplacer(pairs...).Replace(err.Error()))
+}
+
+// Files resolves TLS settings.
+func (s *Secrets) Files(t *app.TLS) (pki.Files, error) {
+	f := pki.Files{Cert: t.CertFile, Key: cmp.Or(t.KeyFile, t.CertFile), CA: t.CAFile, Password: t.Password, CAPassword: t.CAPassword}
+	for _, text := range []*string{&f.Cert, &f.Key, &f.CA, &f.Password, &f.CAPassword} {
+		var err error
+		if *text, err = s.Resolve(*text); err != nil {
+			return f, err
+		}
+	}
+	return f, nil
+}
