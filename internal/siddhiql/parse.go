@@ -31,7 +31,7 @@ func wordSet(words string) map[string]bool {
 }
 
 var tokens = lexer.MustSimple([]lexer.SimpleRule{
-	{Name: "space", Pattern: `[\s\p{Z}\x{FEFF}]+|--[^\n]*|/\*(?s:.*?)\*/`},
+	{Name: "space", Pattern: `[\s\p{Z}\x{FEFF}]+|--[^\r\n]*|/\*(?s:.*?)\*/`},
 	{Name: "String", Pattern: `"""(?s:.*?)""""*|"[^"\r\n]*"|'[^'\r\n]*'`},
 	{Name: "Number", Pattern: `(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?:[lLfFdD]\b)?`},
 	{Name: "Name", Pattern: "[\\pL_][\\pL\\pN_]*|`[^`\\r\\n]+`"},

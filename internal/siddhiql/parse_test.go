@@ -18,6 +18,7 @@ var spellings = []struct{ text, want string }{
 		"from S[(a or b) and not c == true or not d is null] select * insert into T"},
 	{`from S select 2147483648 as a, -9223372036854775808L as b, 1e3 as c, "it's" as d, """a "b" 'c'""" as e, count(*) as f insert into T`,
 		`from S select 2147483648L as a, -9223372036854775808L as b, 1000d as c, "it's" as d, """a "b" 'c'""" as e, count() as f insert into T`},
+	{"from S -- a line may end in CR alone\rselect a insert into T", "from S select a insert into T"},
 	{"\ufefffrom `my-topic`#unique:deduplicate(ip, 2days) select events, stream, température insert into T",
 		"from `my-topic`#window.unique:deduplicate(ip, 172800000L) select events, stream, température insert into T"},
 }
