@@ -193,6 +193,7 @@ func (d *Dispatcher) round() {
 		return
 	}
 	d.readClock()
+	d.shed()
 	if d.admitting() {
 		d.admitEvents()
 	}
@@ -217,6 +218,9 @@ func (d *Dispatcher) patience() time.Duration {
 	}
 	if d.sealed == nil && d.dirty() {
 		most = min(most, d.cutPatience())
+	}
+	if !d.spare.shedAt.IsZero() {
+		most = min(most, d.spare.shedAt.Sub(d.wall))
 	}
 	if len(d.waiters) > 0 || d.anyHeld() {
 		most = min(most, crashPause/4)
