@@ -27,6 +27,9 @@ type Config struct {
 	App    *app.App
 	Shard  ledger.Proposer
 	Ledger *ledger.Ledger
+	// Home is this shard's number, of Shards. With more than one, Peers reaches the others.
+	Home, Shards uint32
+	Peers        Peers
 	// Links are the app's runners. An action goes to the first that serves it, and the last also takes
 	// the grains of tables that have no actions.
 	Links   []*link.Link
@@ -63,6 +66,7 @@ type Dispatcher struct {
 	db     *pebble.DB
 	tenure uint64
 
+	life      context.Context // ends with the dispatcher
 	ops       chan func()
 	inbox     chan link.Delivery
 	committed chan error
@@ -81,6 +85,7 @@ type Dispatcher struct {
 	load    [classes]load
 
 	intake
+	exchange
 	jobs
 	epochs
 	calls
@@ -93,7 +98,10 @@ type Dispatcher struct {
 
 // Start opens a tenure, loads what was parked, and runs until Stop or until an epoch fails.
 func Start(ctx context.Context, c Config) (*Dispatcher, error) {
-	opened, err := c.Shard.Propose(ctx, ledger.Open(c.Clock(), c.App.ID))
+	opened, err := c.Shard.Propose(ctx, ledger.Open(c.Clock(), c.App.ID, c.App.Version))
+	if err == nil {
+		err = opened.Err
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open tenure: %w", err)
 	}
@@ -136,7 +144,10 @@ func (d *Dispatcher) fail(err error) {
 func (d *Dispatcher) run() {
 	grown, unlisten := d.Ledger.Listen(d.logs...)
 	timer := time.NewTimer(time.Hour)
+	var end context.CancelFunc
+	d.life, end = context.WithCancel(context.Background())
 	defer func() {
+		end()
 		if d.sealed != nil {
 			<-d.committed // the commit reads the shard, which may be closed next
 		}
@@ -195,7 +206,9 @@ func (d *Dispatcher) round() {
 	d.readClock()
 	d.shed()
 	if d.admitting() {
+		d.admitMail()
 		d.admitEvents()
+		d.forward()
 	}
 	d.wakeGrains()
 	if d.admitting() {
@@ -204,6 +217,7 @@ func (d *Dispatcher) round() {
 	}
 	d.retryDue()
 	d.dispatch()
+	d.exchangeRound()
 	d.considerCut()
 	d.answerWaiters()
 }
@@ -211,7 +225,7 @@ func (d *Dispatcher) round() {
 // patience is how long the dispatcher may sleep if nothing arrives.
 func (d *Dispatcher) patience() time.Duration {
 	most := time.Hour
-	for _, due := range []int64{d.nextWake(d.now), d.nextRetry(), d.nextUpkeep} {
+	for _, due := range []int64{d.nextWake(d.now), d.nextRetry(), d.nextUpkeep, d.nextTrim} {
 		if due != cell.Never && due > d.now {
 			most = min(most, time.Duration(min(due-d.now, time.Hour.Milliseconds()))*time.Millisecond)
 		}

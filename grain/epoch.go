@@ -28,6 +28,8 @@ const (
 	orderedDrain = 5 * time.Second
 	// While only slow turns run, their results are gathered for this long.
 	trickleAge = 10 * time.Millisecond
+	// Other shards see nothing of an epoch until it commits.
+	mailAge = 100 * time.Millisecond
 )
 
 func (t *Tuning) fill() {
@@ -54,6 +56,7 @@ type epoch struct {
 	clocked   bool      // likewise: the log's clock must move
 	urgent    bool      // a caller waits for it
 	published map[topic.Log]*outgoing
+	mail      [][]byte // by shard: what is not yet in published
 	metrics   readings
 	calls     []*call
 	after     []func() // run once it has committed
@@ -96,6 +99,9 @@ func (d *Dispatcher) cutPatience() time.Duration {
 		return d.drainingSince.Add(limit).Sub(d.wall)
 	}
 	age := d.Tuning.EpochAge
+	if d.open.mail != nil || len(d.forwarders) > 0 {
+		age = min(age, mailAge)
+	}
 	switch {
 	case d.open.urgent || len(d.held) > 0 || d.stopping || d.full():
 		age = 0
@@ -109,7 +115,7 @@ func (d *Dispatcher) cutPatience() time.Duration {
 }
 
 func (d *Dispatcher) considerCut() {
-	if d.stopping || d.nextWake(d.clock) <= d.now {
+	if d.stopping || d.nextWake(d.clock) <= d.now || d.wantedClock > d.clock {
 		// A timer fires only once the log's clock has reached it: no earlier event can be on its way then.
 		d.open.clocked = d.open.clocked || d.sealed == nil
 	}
@@ -133,6 +139,7 @@ func (d *Dispatcher) considerCut() {
 func (d *Dispatcher) cut() {
 	e := d.open
 	d.sealIntake(e.writes)
+	d.sealExchange(e.writes)
 	for _, t := range d.tables {
 		t.wakes.seal(e.writes, t.ID)
 		t.saveSweep(e.writes)
@@ -221,4 +228,5 @@ func (d *Dispatcher) finishEpoch(err error) {
 		t.wakes.sealed = nil
 	}
 	d.finishIntake()
+	d.finishExchange()
 }

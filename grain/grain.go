@@ -87,8 +87,16 @@ func (d *Dispatcher) touch(g *grain) {
 	}
 }
 
-// enqueue adds an encoded message to a grain's mailbox.
+// enqueue adds an encoded message to a grain's mailbox, or to the outbox for the grain's shard.
 func (d *Dispatcher) enqueue(t *tableState, key, message string) {
+	if shard := d.shardOf(key); shard != d.Home {
+		d.mailMessage(shard, t.ID, key, message)
+	} else {
+		d.enqueueHere(t, key, message)
+	}
+}
+
+func (d *Dispatcher) enqueueHere(t *tableState, key, message string) {
 	g := d.activate(t, key)
 	if cap(g.back)-len(g.back) < len(message) {
 		g.back = d.spare.grow(g.back, len(message))

@@ -18,6 +18,7 @@ type group struct {
 	frontier int64
 	settled  int64 // the frontier as it was when what had been admitted had also been run
 	progress int64 // all its rows from before this time are in their logs
+	wanted   int64 // a frontier that someone waits for
 
 	openRows, sealedRows bool  // the open or the sealed epoch has such rows
 	sealedProgress       int64 // its progress once the sealed epoch has committed

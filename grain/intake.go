@@ -30,9 +30,11 @@ type intake struct {
 // maxWaitingGrains bounds the memory of slow and blocked grains. Past it, intake waits.
 const maxWaitingGrains = 500_000
 
-// source is a subscription being read.
+// source is a subscription being read: from its topic, or from the outbox in which a shard forwards it.
 type source struct {
 	*app.Subscription
+	inlet   *inlet // nil for the topic
+	lanes   []string
 	index   int
 	table   *tableState
 	action  uint32
@@ -67,7 +69,8 @@ func (d *Dispatcher) planIntake() error {
 		}
 		s := &source{Subscription: sub, index: i, table: d.tableNamed(sub.Table), action: action.ID}
 		s.sameKey = sub.KeyField == "" && !sub.OneGrain && sub.Lanes == 0 && spec.KeyType == s.table.KeyType
-		s.id = wire.IDOf(d.App.Seed, fmt.Sprint("subscription ", sub.ID))
+		s.id = wire.IDOf(d.App.Seed, fmt.Sprint("subscription ", sub.ID, " on ", d.Home))
+		s.lanes = d.laneKeys(sub.Lanes)
 		if s.saved, err = ReadCursor(d.db, sub.ID); err != nil {
 			return err
 		}
@@ -75,7 +78,17 @@ func (d *Dispatcher) planIntake() error {
 		d.sources, d.logs = append(d.sources, s), append(d.logs, topic.Log(spec.ID))
 	}
 	d.ends, d.groups = make([]topic.End, len(d.logs)), d.planGroups(d.sources)
-	return nil
+	return d.planExchange()
+}
+
+// laneKeys returns keys of this shard, so that the events that share lanes need not leave it.
+func (d *Dispatcher) laneKeys(lanes uint64) (keys []string) {
+	for i := 0; uint64(len(keys)) < lanes; i++ {
+		if key := strconv.Itoa(i); d.shardOf(key) == d.Home {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 func (d *Dispatcher) room() bool {
@@ -117,10 +130,8 @@ func (d *Dispatcher) admitGroup(g *group, budget int) {
 		at, limit := cell.Never, cell.Never
 		for _, s := range g.sources {
 			switch e := d.peek(s); {
-			case e == nil && s.writer != nil:
-				limit = min(limit, s.writer.progress)
 			case e == nil:
-				limit = min(limit, d.clock)
+				limit = min(limit, d.completeUpTo(s))
 			case e.At < at:
 				first, at, limit = s, e.At, min(limit, at)
 			default:
@@ -143,8 +154,24 @@ func (d *Dispatcher) admitGroup(g *group, budget int) {
 	}
 }
 
-func (d *Dispatcher) peek(s *source) *wire.Event {
-	e, err := s.cursor.Peek(d.db, d.ends[s.index])
+// completeUpTo returns the time before which a source that has been read to its end will have no more events.
+func (d *Dispatcher) completeUpTo(s *source) int64 {
+	switch {
+	case s.inlet != nil:
+		return s.inlet.progress
+	case s.writer != nil:
+		return s.writer.progress
+	}
+	return d.clock
+}
+
+func (d *Dispatcher) peek(s *source) (e *wire.Event) {
+	var err error
+	if s.inlet != nil {
+		e, err = s.cursor.Next()
+	} else {
+		e, err = s.cursor.Peek(d.db, d.ends[s.index])
+	}
 	if err != nil {
 		d.fail(fmt.Errorf("read topic %s: %w", s.Topic, err))
 		return nil
@@ -167,23 +194,25 @@ func (d *Dispatcher) admit(s *source, e *wire.Event) int {
 	return len(d.scratch)
 }
 
-// route finds the grain of an event that is re-keyed. One that has none becomes a dead letter.
-func (d *Dispatcher) route(s *source, m *wire.Message) {
-	var (
-		key string
-		err error
-	)
+// grainOf returns the key of the grain of an event that is re-keyed.
+func (s *source) grainOf(eventKey string, payload value.Value) (key string, err error) {
 	switch {
 	case s.OneGrain:
 	case s.Lanes > 0:
-		key = strconv.FormatUint(xxhash.Sum64String(m.Key)%s.Lanes, 10)
+		key = s.lanes[xxhash.Sum64String(eventKey)%s.Lanes]
 	case s.KeyField == "":
-		key, err = s.table.KeyType.Canonical(m.Key)
+		key, err = s.table.KeyType.Canonical(eventKey)
 	default:
-		if key, err = s.table.KeyType.FromField(value.Field(m.Payload, s.KeyField)); err != nil {
+		if key, err = s.table.KeyType.FromField(value.Field(payload, s.KeyField)); err != nil {
 			err = fmt.Errorf("field %q: %w", s.KeyField, err)
 		}
 	}
+	return key, err
+}
+
+// route sends a re-keyed event to its grain. One that has none becomes a dead letter.
+func (d *Dispatcher) route(s *source, m *wire.Message) {
+	key, err := s.grainOf(m.Key, m.Payload)
 	if err == nil {
 		d.enqueueNew(s.table, key, m)
 		return
@@ -192,7 +221,8 @@ func (d *Dispatcher) route(s *source, m *wire.Message) {
 }
 
 func (d *Dispatcher) caughtUp() bool {
-	return !slices.ContainsFunc(d.sources, func(s *source) bool { return s.cursor.Offset() < d.ends[s.index].Offset })
+	return !slices.ContainsFunc(d.sources, func(s *source) bool { return s.cursor.Offset() < d.ends[s.index].Offset }) &&
+		!slices.ContainsFunc(d.inlets, func(in *inlet) bool { return in.cursor.Offset() < in.cursor.Supplied() })
 }
 
 func (d *Dispatcher) sealIntake(b *pebble.Batch) {

@@ -187,7 +187,7 @@ func (d *Dispatcher) takeEffects(g *grain, effects string) {
 		case wire.EffectWake:
 			d.moveWake(g, r.Time(), r.Time())
 		case wire.EffectPublish:
-			d.publish(g.table.group, &r)
+			d.publish(g.table.group, r.Uint32(), &r)
 		case wire.EffectReply:
 			d.takeReply(r.Text(), wire.Outcome(r.Byte()), r.Value())
 		case wire.EffectDead:

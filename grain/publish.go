@@ -10,7 +10,7 @@ import (
 )
 
 // blockBytes is about the most that a reader must load to get at one published event.
-const blockBytes = 256 << 10
+const blockBytes = 128 << 10
 
 // outgoing is what an epoch publishes to one topic.
 type outgoing struct {
@@ -27,30 +27,41 @@ type extent struct {
 	start, end uint32
 }
 
-func (d *Dispatcher) publish(from *group, r *wire.Reader) {
-	log := topic.Log(r.Uint32())
+// publish takes an event for a topic. It goes to the shard of its key, unless it keeps its turn's time: only
+// the log of its own shard is sure to take it in order.
+func (d *Dispatcher) publish(from *group, id uint32, r *wire.Reader) {
 	before := r.Rest()
 	var e wire.Event
 	r.Event(&e)
 	event := before[:len(before)-len(r.Rest())]
+	if e.HasAt {
+		from.openRows = true
+	} else if shard := d.shardOf(e.Key); shard != d.Home {
+		d.mailEvent(shard, id, event)
+		return
+	}
+	d.open.log(topic.Log(id), event, e.HasAt, e.At)
+}
 
-	out := d.open.published[log]
+// log stages an encoded event.
+func (e *epoch) log(log topic.Log, event string, keepsTime bool, at int64) {
+	out := e.published[log]
 	if out == nil {
-		if out = new(outgoing); d.open.published == nil {
-			d.open.published = map[topic.Log]*outgoing{}
+		if out = new(outgoing); e.published == nil {
+			e.published = map[topic.Log]*outgoing{}
 		}
-		d.open.published[log] = out
+		e.published[log] = out
 	}
 	p := &out.stamped
-	if e.HasAt {
-		p, from.openRows = &out.kept, true
+	if keepsTime {
+		p = &out.kept
 	}
 	if cap(p.bytes)-len(p.bytes) < len(event) {
 		p.bytes = slices.Grow(p.bytes, len(p.bytes)+len(event)) // append alone grows a large slice by a quarter
 	}
-	p.events = append(p.events, extent{at: e.At, start: uint32(len(p.bytes)), end: uint32(len(p.bytes) + len(event))})
+	p.events = append(p.events, extent{at: at, start: uint32(len(p.bytes)), end: uint32(len(p.bytes) + len(event))})
 	p.bytes = append(p.bytes, event...)
-	d.open.bytes += len(event)
+	e.bytes += len(event)
 }
 
 func (o *outgoing) appendBatches(batches []ledger.Published, log topic.Log) []ledger.Published {

@@ -114,6 +114,10 @@ func (d *Dispatcher) answerReads(r *runner, body *wire.Reader) {
 	for body.More() && len(frame) < 4*frameBytes && err == nil {
 		q := body.Read()
 		t := d.tables[q.Table]
+		if shard := d.shardOf(q.Key); shard != d.Home { // a lookup, which comes alone
+			go d.lookUp(r.session, frame, shard, q)
+			return
+		}
 		if g := t.grains[q.Key]; g != nil && !q.Committed {
 			frame, err = pager.AppendPage(frame, t.Table, q, &g.sealed, &g.open)
 		} else {

@@ -23,12 +23,15 @@ type Status struct {
 	NextTimer     int64    // when a timer or a ttl is next due, or cell.Never
 	NextRetry     int64    // likewise for a blocked grain
 	Problems      []string // plugins that do not start
+	Mail          Traffic  // blocks of sends and publishes
+	Stuck         bool     // so many grains are blocked that no more is admitted
 }
 
 // SubscriptionStatus is how far a subscription is behind.
 type SubscriptionStatus struct {
 	Name, Topic, Table, Action string
 	Lag                        uint64 // events that have not reached a mailbox, or for a sink its endpoint
+	Forwarded                  Traffic
 }
 
 // TableStatus is what waits at a table's grains.
@@ -51,12 +54,13 @@ func (d *Dispatcher) Status(ctx context.Context) (*Status, error) {
 
 func (d *Dispatcher) status() *Status {
 	s := &Status{BlockedCount: len(d.failing), DeadCount: d.dead.count, NextTimer: d.nextWake(-cell.Never), NextRetry: cell.Never}
+	s.Mail, s.Stuck = d.traffic(d.App.ID), d.load[slow].grains+d.load[blocked].grains >= maxWaitingGrains
 	for _, src := range d.sources {
 		lag := d.ends[src.index].Offset - src.cursor.Offset()
 		if src.Lanes > 0 { // its table holds nothing else
 			lag += uint64(src.table.parked)
 		}
-		s.Subscriptions = append(s.Subscriptions, SubscriptionStatus{src.Name, src.Topic, src.Table, src.Action, lag})
+		s.Subscriptions = append(s.Subscriptions, SubscriptionStatus{src.Name, src.Topic, src.Table, src.Action, lag, d.traffic(src.ID)})
 	}
 	for _, spec := range d.App.Tables {
 		s.Tables = append(s.Tables, TableStatus{spec.Name, d.tables[spec.ID].parked})
@@ -82,4 +86,46 @@ func (d *Dispatcher) status() *Status {
 
 func longestFirst(a, b Blocked) int {
 	return cmp.Or(cmp.Compare(a.Since, b.Since), strings.Compare(a.Table, b.Table), strings.Compare(a.Key, b.Key))
+}
+
+// Merge returns the status of an app from that on each of its shards.
+func Merge(shards []*Status) *Status {
+	s := *shards[0]
+	s.Subscriptions, s.Tables, s.Blocked = slices.Clone(s.Subscriptions), slices.Clone(s.Tables), slices.Clone(s.Blocked)
+	for _, other := range shards[1:] {
+		for i, sub := range other.Subscriptions {
+			s.Subscriptions[i].Lag += sub.Lag
+			s.Subscriptions[i].Forwarded.add(sub.Forwarded)
+		}
+		for i, t := range other.Tables {
+			s.Tables[i].Parked += t.Parked
+		}
+		s.Blocked, s.Problems = append(s.Blocked, other.Blocked...), slices.Concat(s.Problems, other.Problems)
+		s.BlockedCount, s.DeadCount, s.Callers = s.BlockedCount+other.BlockedCount, s.DeadCount+other.DeadCount, s.Callers+other.Callers
+		s.NextTimer, s.NextRetry, s.Stuck = min(s.NextTimer, other.NextTimer), min(s.NextRetry, other.NextRetry), s.Stuck || other.Stuck
+		s.Mail.add(other.Mail)
+	}
+	for i, sub := range s.Subscriptions {
+		s.Subscriptions[i].Lag += sub.Forwarded.UnderWay()
+	}
+	slices.SortFunc(s.Blocked, longestFirst)
+	s.Blocked, s.Problems = s.Blocked[:min(len(s.Blocked), maxListed)], slices.Compact(slices.Sorted(slices.Values(s.Problems)))
+	return &s
+}
+
+// Traffic counts what has passed between shards. The counts never fall.
+type Traffic struct{ Sent, Taken uint64 }
+
+func (t *Traffic) add(other Traffic) { t.Sent, t.Taken = t.Sent+other.Sent, t.Taken+other.Taken }
+
+// UnderWay returns how much has been sent and not taken, given the counts of all shards.
+func (t Traffic) UnderWay() uint64 { return t.Sent - min(t.Taken, t.Sent) }
+
+// Traffic returns the sum of the app's mail and its forwarded events.
+func (s *Status) Traffic() Traffic {
+	total := s.Mail
+	for _, sub := range s.Subscriptions {
+		total.add(sub.Forwarded)
+	}
+	return total
 }

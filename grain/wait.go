@@ -20,18 +20,24 @@ type waiter struct {
 	reply   func(*Status, error)
 }
 
-// Wait returns the status once the app has nothing left to do but timers that are not yet due, and all
-// that it did has committed. A failing grain first gets a fresh attempt, and time to recover.
-func (d *Dispatcher) Wait(ctx context.Context) (*Status, error) { return d.wait(ctx, true) }
+// Patience says when a wait gives up on a failing grain.
+type Patience uint8
 
-// Settle is Wait for a virtual clock: a failing grain counts as blocked until its retry is due.
-func (d *Dispatcher) Settle(ctx context.Context) (*Status, error) { return d.wait(ctx, false) }
+// The degrees of patience.
+const (
+	Fresh     Patience = iota // the grain first gets a fresh attempt, and time to recover
+	Lasting                   // it gets that time; the fresh attempt came with an earlier wait
+	Impatient                 // for a virtual clock: it counts as blocked until its retry is due
+)
 
-func (d *Dispatcher) wait(ctx context.Context, patient bool) (*Status, error) {
+// Wait returns the status once the shard has nothing left to do but timers that are not yet due, and all
+// that it did has committed. Other shards may still have something for it.
+func (d *Dispatcher) Wait(ctx context.Context, p Patience) (*Status, error) {
 	return ask(ctx, d, func(reply func(*Status, error)) {
-		d.waits++
-		d.waiters = append(d.waiters, &waiter{ctx: ctx, number: d.waits, began: d.now, patient: patient, reply: reply})
-		if patient {
+		w := &waiter{ctx: ctx, began: d.now, patient: p != Impatient, reply: reply}
+		if d.waiters = append(d.waiters, w); p == Fresh {
+			d.waits++
+			w.number = d.waits
 			for g := range d.failing {
 				d.retryNow(g)
 			}

@@ -12,12 +12,13 @@ const readAheadBytes = 256 << 10
 
 // Cursor reads a log in order. It steps over events that retention has removed.
 type Cursor struct {
-	log    Log
-	offset uint64
-	blocks []block // the first is being read
-	rest   wire.Reader
-	event  wire.Event
-	peeked bool
+	log      Log
+	offset   uint64
+	supplied uint64
+	blocks   []block // the first is being read
+	rest     wire.Reader
+	event    wire.Event
+	peeked   bool
 }
 
 // Cursor returns a cursor at an offset.
@@ -59,24 +60,15 @@ func (c *Cursor) Advance() {
 	if !c.rest.More() {
 		c.blocks[0], c.rest, c.event = block{}, wire.Reader{}, wire.Event{} // an idle cursor keeps no block
 		c.blocks = c.blocks[1:]
+		c.skipGap()
 	}
 }
 
 func (c *Cursor) nextBlock(db pebble.Reader, end End) error {
 	if len(c.blocks) == 0 {
-		size := 0
-		bounds := &pebble.IterOptions{LowerBound: c.log.key(c.offset + 1), UpperBound: c.log.key(end.Offset + 1)}
-		err := keys.Walk(db, bounds, func(key, stored []byte) bool {
-			c.blocks = append(c.blocks, parseBlock(key, string(stored)))
-			size += len(stored) + 64
-			return size < readAheadBytes
-		})
-		if err != nil {
+		page, err := c.log.Fetch(db, c.offset, end.Offset, readAheadBytes)
+		if c.Supply(page); err != nil || len(c.blocks) == 0 {
 			return err
-		}
-		if len(c.blocks) == 0 {
-			c.offset = end.Offset
-			return nil
 		}
 	}
 	b := c.blocks[0]
@@ -86,3 +78,59 @@ func (c *Cursor) nextBlock(db pebble.Reader, end End) error {
 	}
 	return nil
 }
+
+// Page is some blocks of a log in order, and the offset up to which it has all that the log holds.
+type Page struct {
+	Blocks []Block
+	UpTo   uint64
+}
+
+// Fetch reads about this many bytes of the blocks between two offsets.
+func (l Log) Fetch(db pebble.Reader, from, to uint64, bytes int) (Page, error) {
+	page := Page{UpTo: max(from, to)}
+	if from >= to {
+		return page, nil
+	}
+	err := keys.Walk(db, &pebble.IterOptions{LowerBound: l.key(from + 1), UpperBound: l.key(to + 1)}, func(key, stored []byte) bool {
+		block := storedBlock(key, string(stored))
+		page.Blocks = append(page.Blocks, block)
+		if bytes -= len(stored) + 64; bytes <= 0 {
+			page.UpTo = block.End
+		}
+		return bytes > 0
+	})
+	if err != nil {
+		return Page{}, err
+	}
+	return page, nil
+}
+
+// Supply gives the cursor the page that follows what it has. Next then reads it with no database.
+func (c *Cursor) Supply(page Page) {
+	for _, b := range page.Blocks {
+		c.blocks = append(c.blocks, b.parse())
+	}
+	c.supplied = max(c.supplied, page.UpTo)
+	c.skipGap()
+}
+
+// skipGap steps over what retention has removed at the end of what was supplied.
+func (c *Cursor) skipGap() {
+	if len(c.blocks) == 0 {
+		c.offset = max(c.offset, c.supplied)
+	}
+}
+
+// Supplied returns the offset at which the next page starts.
+func (c *Cursor) Supplied() uint64 { return max(c.offset, c.supplied) }
+
+// Buffered returns the size of the blocks that the cursor holds.
+func (c *Cursor) Buffered() (bytes int) {
+	for _, b := range c.blocks {
+		bytes += len(b.events) + 64
+	}
+	return bytes
+}
+
+// Next is Peek within the pages that were supplied.
+func (c *Cursor) Next() (*wire.Event, error) { return c.Peek(nil, End{Offset: c.supplied}) }

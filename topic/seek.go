@@ -10,7 +10,7 @@ import (
 // blockAt returns the block of an offset, or else the next one, without its events.
 func (l Log) blockAt(db pebble.Reader, offset uint64) (b block, found bool, err error) {
 	err = keys.Walk(db, l.after(offset), func(key, stored []byte) bool {
-		b, found = parseBlock(key, wire.View(stored)), true
+		b, found = storedBlock(key, wire.View(stored)).parse(), true
 		b.events = ""
 		return false
 	})

@@ -51,9 +51,22 @@ func (l Log) after(offset uint64) *pebble.IterOptions {
 	return &pebble.IterOptions{LowerBound: l.key(offset + 1), UpperBound: keys.Events.Of(uint32(l) + 1)}
 }
 
-func parseBlock(key []byte, stored string) block {
-	r := wire.NewReader(stored)
-	b := block{end: binary.BigEndian.Uint64(key[keys.PrefixSize:])}
+// Block is a batch as it is stored, and as it travels to a reader on another node.
+type Block struct {
+	End  uint64 // the offset after its last event
+	Data string
+}
+
+func storedBlock(key []byte, data string) Block {
+	return Block{End: binary.BigEndian.Uint64(key[keys.PrefixSize:]), Data: data}
+}
+
+// LastTime returns the time of the block's last event.
+func (s Block) LastTime() int64 { return s.parse().last }
+
+func (s Block) parse() block {
+	r := wire.NewReader(s.Data)
+	b := block{end: s.End}
 	b.first, b.floor = b.end-r.Uint(), int64(r.Uint())
 	b.last, b.bytesBefore = b.floor+int64(r.Uint()), r.Uint()
 	b.events = r.Rest()

@@ -46,6 +46,9 @@ type Topic struct {
 	KeyName string  `json:"key_name,omitempty"`
 	KeyType KeyType `json:"key_type"`
 
+	// HasRows says that it has held rows of queries, which stay in their writers' shards whatever their keys.
+	HasRows bool `json:"has_rows,omitempty"`
+
 	Schema      schema.Schema `json:"schema,omitempty"`
 	TimeField   string        `json:"time_field,omitempty"`
 	MaxLateness time.Duration `json:"max_lateness,omitempty"`
@@ -108,6 +111,9 @@ type Subscription struct {
 	KeyField string `json:"key_field,omitempty"` // re-key by this payload field
 	OneGrain bool   `json:"one_grain,omitempty"` // every event goes to the empty key
 	Lanes    uint64 `json:"lanes,omitempty"`     // events share this many grains, by the hash of their keys
+
+	// Scattered says that an event's grain may be on another shard than the event. A deploy sets it, for good.
+	Scattered bool `json:"scattered,omitempty"`
 
 	Start     Start     `json:"start,omitempty"`
 	StartTime time.Time `json:"start_time,omitzero"` // with StartAtTime

@@ -22,6 +22,14 @@ const (
 	Unavailable       // the outcome is unknown: ask again under the same id
 )
 
+// These never reach a client: the node that took its request asks again.
+var (
+	// ErrMoved means that the shard's leader is another, or cannot be reached. The outcome is unknown.
+	ErrMoved = Unavailable.Errorf("the shard has no leader that can be reached")
+	// ErrStale means that the request was made for a version of its app that is not running.
+	ErrStale = Unavailable.Errorf("the app is switching to another version")
+)
+
 // Error is an error with a class.
 type Error struct {
 	Class Class

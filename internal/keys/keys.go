@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/cockroachdb/pebble/v2"
 )
 
@@ -29,6 +30,7 @@ const (
 	Receipts  Space = 'r' // day, scope: what came of a request with an id
 	Tenures   Space = 't' // app: its dispatcher's tenure and last epoch; under id 0, the log's clock
 	Progress  Space = 'u' // a subscription's cursor, a table's ttl sweep or an app's dead letter counts
+	Gates     Space = 'v' // app: the version that the shard runs
 	Wakes     Space = 'w' // table, time, key: a grain that is to be woken
 )
 
@@ -56,10 +58,31 @@ func (s Space) All() *pebble.IterOptions {
 // ID returns the id in a key.
 func ID(key []byte) uint32 { return binary.BigEndian.Uint32(key[1:]) }
 
+// The most ids that a catalogue gives out, and the most shards.
+const (
+	MaxID     = 1<<23 - 2
+	MaxShards = 256
+)
+
+// Pair returns the id under which an app or a subscription keeps what it has for another shard: its outbox
+// to that shard, and its cursor in that shard's outbox.
+func Pair(id, shard uint32) uint32 { return 1<<31 | id<<8 | shard }
+
+// Shard returns which of count shards owns a canonical key. It is part of the data format.
+func Shard(key string, count uint32) uint32 {
+	if count <= 1 {
+		return 0
+	}
+	return uint32(xxhash.Sum64String(key) >> 32 * uint64(count) >> 32)
+}
+
 // Drop deletes all that belongs to an id. Ids are unique across kinds, so the kind does not matter.
 func Drop(b *pebble.Batch, id uint32) {
 	for _, s := range []Space{Apps, Parked, Dead, Events, Grains, Ends, Mailboxes, Consumers, Pending, Tenures, Progress, Wakes} {
 		DeleteRange(b, s.Of(id), s.Of(id+1))
+	}
+	for _, s := range []Space{Events, Ends, Progress} {
+		DeleteRange(b, s.Of(Pair(id, 0)), s.Of(Pair(id+1, 0)))
 	}
 }
 

@@ -30,14 +30,24 @@ func (a *Append) Repeats(db pebble.Reader, now int64, res *Result) (bool, error)
 
 func (a *Append) scope() string { return receipt.Scope(receipt.ForAppend, uint32(a.Log), a.ID, "") }
 
+// Try returns what would come of the append if it were the next command, and stores nothing.
+func (a *Append) Try(db pebble.Reader, now int64) (*Result, error) {
+	res := &Result{clock: now}
+	repeats, err := a.Repeats(db, now, res)
+	if !repeats && err == nil && a.HasIDs {
+		_, err = a.dropRepeats(db, new(pebble.Batch), res)
+	}
+	return res, err
+}
+
 func (l *Ledger) applyAppend(a *Append, b *pebble.Batch, res *Result) error {
-	if repeats, err := a.Repeats(l.db, res.clock, res); repeats || err != nil {
+	if repeats, err := a.Repeats(l.db, res.clock, res); repeats || err != nil || !l.admits(a.App, a.Version, res) {
 		return err
 	}
 	events := a.Events
 	if a.HasIDs {
 		var err error
-		if events, err = l.dropRepeats(a, b, res); err != nil || res.Err != nil {
+		if events, err = a.dropRepeats(l.db, b, res); err != nil || res.Err != nil {
 			return err
 		}
 	}
@@ -52,7 +62,7 @@ func (l *Ledger) applyAppend(a *Append, b *pebble.Batch, res *Result) error {
 }
 
 // dropRepeats returns the events whose own ids are new, and stages their receipts unless one conflicts.
-func (l *Ledger) dropRepeats(a *Append, b *pebble.Batch, res *Result) (fresh topic.Batch, _ error) {
+func (a *Append) dropRepeats(db pebble.Reader, b *pebble.Batch, res *Result) (fresh topic.Batch, _ error) {
 	var (
 		kept, body []byte
 		scopes     []string // in the order of the log, so that replicas write equal batches
@@ -68,7 +78,7 @@ func (l *Ledger) dropRepeats(a *Append, b *pebble.Batch, res *Result) (fresh top
 			scope, hash := receipt.Scope(receipt.ForEvent, uint32(a.Log), e.ID, ""), xxhash.Sum64(body)
 			firstHash, seen := hashes[scope]
 			if !seen {
-				first, found, err := receipt.Find(l.db, res.clock, scope)
+				first, found, err := receipt.Find(db, res.clock, scope)
 				if err != nil {
 					return fresh, err
 				}

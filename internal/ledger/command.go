@@ -13,6 +13,7 @@ const (
 	commandOpen
 	commandEpoch
 	commandWrite
+	commandGate
 )
 
 func newCommand(kind byte, now int64, size int) []byte {
@@ -21,22 +22,25 @@ func newCommand(kind byte, now int64, size int) []byte {
 
 // Append adds checked events to a log, all or none.
 type Append struct {
-	Log    topic.Log
-	Events topic.Batch
-	ID     string // if set, a repeat of the whole request adds nothing
-	Hash   uint64 // of the request, with ID
-	HasIDs bool   // some events have ids of their own
+	App     uint32
+	Version uint64 // whose checks the events have passed
+	Log     topic.Log
+	Events  topic.Batch
+	ID      string // if set, a repeat of the whole request adds nothing
+	Hash    uint64 // of the request, with ID
+	HasIDs  bool   // some events have ids of their own
 }
 
 // Command encodes a.
 func (a *Append) Command(now int64) []byte {
-	b := wire.AppendUint(newCommand(commandAppend, now, len(a.ID)+len(a.Events.Events)), uint64(a.Log))
+	b := wire.AppendUint(newCommand(commandAppend, now, len(a.ID)+len(a.Events.Events)), uint64(a.App))
+	b = wire.AppendUint(wire.AppendUint(b, a.Version), uint64(a.Log))
 	b = wire.AppendBool(wire.AppendFixed(wire.AppendString(b, a.ID), a.Hash), a.HasIDs)
 	return appendBatch(b, a.Events)
 }
 
 func readAppend(r *wire.Reader) *Append {
-	return &Append{Log: topic.Log(r.Uint32()), ID: r.Text(), Hash: r.Fixed(), HasIDs: r.Bool(), Events: readBatch(r)}
+	return &Append{App: r.Uint32(), Version: r.Uint(), Log: topic.Log(r.Uint32()), ID: r.Text(), Hash: r.Fixed(), HasIDs: r.Bool(), Events: readBatch(r)}
 }
 
 func appendBatch(b []byte, events topic.Batch) []byte {
@@ -50,8 +54,8 @@ func readBatch(r *wire.Reader) topic.Batch {
 
 // Open returns the command that starts a tenure for an app's dispatcher, and so ends the one before.
 // The Index of its result names the tenure.
-func Open(now int64, app uint32) []byte {
-	return wire.AppendUint(newCommand(commandOpen, now, 0), uint64(app))
+func Open(now int64, app uint32, version uint64) []byte {
+	return wire.AppendUint(wire.AppendUint(newCommand(commandOpen, now, 0), uint64(app)), version)
 }
 
 // Epoch is all that a dispatcher has done since its last one.
@@ -84,7 +88,7 @@ func (e *Epoch) Command(now int64) []byte {
 }
 
 // Write returns the command that applies a batch as it is. It serves what no dispatcher owns, such as
-// the catalogue and the positions of consumers.
+// the positions of consumers.
 func Write(now int64, writes *pebble.Batch) []byte {
 	return append(newCommand(commandWrite, now, writes.Len()), writes.Repr()...)
 }

@@ -33,6 +33,7 @@ type Result struct {
 	clock  int64
 	ends   []logEnd
 	writes []byte
+	gate   *Gate
 }
 
 type logEnd struct {
@@ -57,14 +58,20 @@ type Ledger struct {
 	mu        sync.Mutex
 	clock     int64 // no later append is stamped earlier
 	ends      map[topic.Log]topic.End
+	gates     map[uint32]Gate
 	listeners map[topic.Log][]chan<- struct{}
 	observe   func(index uint64, writes []byte)
 }
 
-// New returns a ledger. It tells observe, if not nil, of each committed epoch's writes, in Pebble's
-// batch format and before the epoch's callers hear of it. Observe holds up the shard, so it must be quick.
-func New(observe func(index uint64, writes []byte)) *Ledger {
-	return &Ledger{listeners: map[topic.Log][]chan<- struct{}{}, observe: observe}
+// New returns a ledger.
+func New() *Ledger { return &Ledger{listeners: map[topic.Log][]chan<- struct{}{}} }
+
+// Observe has the ledger tell observe of each committed epoch's writes, in Pebble's batch format and before
+// the epoch's callers hear of it. Observe holds up the shard, so it must be quick.
+func (l *Ledger) Observe(observe func(index uint64, writes []byte)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.observe = observe
 }
 
 // Load reads what the ledger keeps in memory.
@@ -73,9 +80,13 @@ func (l *Ledger) Load(db *pebble.DB) error {
 	if err != nil {
 		return err
 	}
+	gates, err := readGates(db)
+	if err != nil {
+		return err
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.db, l.ends, l.tenures = db, ends, map[uint32]tenure{}
+	l.db, l.ends, l.gates, l.tenures = db, ends, gates, map[uint32]tenure{}
 	return keys.Walk(db, keys.Tenures.All(), func(key, stored []byte) bool {
 		if r := wire.NewReader(wire.View(stored)); keys.ID(key) == 0 {
 			l.clock = int64(r.Uint())
@@ -100,7 +111,11 @@ func (l *Ledger) Apply(index uint64, command []byte, b *pebble.Batch) (*Result, 
 	case commandAppend:
 		err = l.applyAppend(readAppend(&r), b, res)
 	case commandOpen:
-		l.setTenure(b, r.Uint32(), tenure{index: index})
+		if app := r.Uint32(); l.admits(app, r.Uint(), res) {
+			l.setTenure(b, app, tenure{index: index})
+		}
+	case commandGate:
+		err = l.applyGate(&r, b, res)
 	case commandEpoch:
 		err = l.applyEpoch(&r, b, res)
 	case commandWrite:
@@ -154,6 +169,10 @@ func (l *Ledger) appendEvents(b *pebble.Batch, res *Result, log topic.Log, event
 func (l *Ledger) Applied(res *Result) {
 	l.mu.Lock()
 	l.clock = res.clock
+	if res.gate != nil {
+		l.gates[res.gate.App] = *res.gate
+	}
+	observe := l.observe
 	for _, e := range res.ends {
 		l.ends[e.log] = e.end
 		for _, listener := range l.listeners[e.log] {
@@ -164,8 +183,8 @@ func (l *Ledger) Applied(res *Result) {
 		}
 	}
 	l.mu.Unlock()
-	if res.writes != nil && l.observe != nil {
-		l.observe(res.Index, res.writes)
+	if res.writes != nil && observe != nil {
+		observe(res.Index, res.writes)
 	}
 	res.writes = nil
 }

@@ -68,3 +68,16 @@ func Check(s string) error {
 func Clone(v Value) Value {
 	return Value{kind: v.kind, num: v.num, str: strings.Clone(v.str)}
 }
+
+// MarshalBinary returns the stored form.
+func (v Value) MarshalBinary() ([]byte, error) { return Append(make([]byte, 0, Size(v)), v), nil }
+
+// UnmarshalBinary reads what MarshalBinary returned.
+func (v *Value) UnmarshalBinary(stored []byte) error {
+	s := string(stored)
+	err := Check(s)
+	if err == nil {
+		*v = Load(s)
+	}
+	return err
+}

@@ -1,0 +1,111 @@
+package grain
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/value"
+	"github.com/grainmill/grainmill/internal/wire"
+	"github.com/grainmill/grainmill/topic"
+)
+
+// Mail is sends and publishes for another shard, encoded as a turn's effects are. Many make one event of
+// the outbox.
+
+func (d *Dispatcher) mailMessage(shard, table uint32, key, message string) {
+	b := wire.AppendString(wire.AppendUint(append(d.openMail(shard), byte(wire.EffectSend)), uint64(table)), key)
+	d.open.mail[shard] = append(b, message...)
+}
+
+func (d *Dispatcher) mailEvent(shard, topic uint32, event string) {
+	b := wire.AppendUint(append(d.openMail(shard), byte(wire.EffectPublish)), uint64(topic))
+	d.open.mail[shard] = append(b, event...)
+}
+
+func (d *Dispatcher) openMail(shard uint32) []byte {
+	if d.open.mail == nil {
+		d.open.mail, d.open.moved = make([][]byte, d.Shards), true
+	}
+	if len(d.open.mail[shard]) >= blockBytes {
+		d.closeMail(shard)
+	}
+	return d.open.mail[shard]
+}
+
+func (d *Dispatcher) closeMail(shard uint32) {
+	if mail := d.open.mail[shard]; len(mail) > 0 {
+		event := wire.AppendEvent(make([]byte, 0, len(mail)+16), &wire.Event{Payload: value.SharedBytes(wire.View(mail))})
+		d.open.log(Outbox(d.App.ID, shard), wire.View(event), false, 0)
+		d.open.mail[shard] = mail[:0]
+	}
+}
+
+// admitMail comes before the topics, so that what has been begun is finished first.
+func (d *Dispatcher) admitMail() {
+	for more := len(d.mail) > 0; more; {
+		more = false
+		d.mailTurn++
+		for i := range d.mail {
+			in := d.mail[(d.mailTurn+i)%len(d.mail)]
+			e, err := in.cursor.Next()
+			if e != nil && err == nil && d.room() && !d.full() {
+				err = readMail(e, d.deliverMessage, d.deliverEvent)
+				in.cursor.Advance()
+				more, d.open.moved = true, true
+			}
+			if err != nil {
+				d.fail(fmt.Errorf("mail from shard %d: %w", in.shard, err))
+				return
+			}
+		}
+	}
+}
+
+// A deploy may have dropped the table or the topic since.
+
+func (d *Dispatcher) deliverMessage(table uint32, key, message string) {
+	if t := d.tables[table]; t != nil {
+		d.enqueueHere(t, key, message)
+	}
+}
+
+func (d *Dispatcher) deliverEvent(id uint32, event string) {
+	if slices.ContainsFunc(d.App.Topics, func(t *app.Topic) bool { return t.ID == id }) {
+		d.open.log(topic.Log(id), event, false, 0)
+	}
+}
+
+func readMail(e *wire.Event, message func(table uint32, key, message string), event func(topic uint32, event string)) error {
+	r := wire.NewReader(value.Raw(e.Payload))
+	for r.More() {
+		switch effect, id := wire.Effect(r.Byte()), r.Uint32(); effect {
+		case wire.EffectSend:
+			message(id, r.Text(), r.Message())
+		case wire.EffectPublish:
+			before := r.Rest()
+			r.Event(new(wire.Event))
+			event(id, before[:len(before)-len(r.Rest())])
+		default:
+			r.Fail()
+		}
+	}
+	return r.Err()
+}
+
+// MailUses adds to used the ids of the tables, actions and topics that an outbox has mail for from an offset on.
+func MailUses(db pebble.Reader, outbox topic.Log, from uint64, end topic.End, used map[uint32]bool) error {
+	for c := outbox.Cursor(from); ; c.Advance() {
+		e, err := c.Peek(db, end)
+		if e != nil && err == nil {
+			err = readMail(e,
+				func(table uint32, _, message string) { used[table], used[wire.MessageAction(message)] = true, true },
+				func(topic uint32, _ string) { used[topic] = true })
+		}
+		if e == nil || err != nil {
+			return err
+		}
+	}
+}
