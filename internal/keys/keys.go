@@ -16,13 +16,12 @@ type Space byte
 
 // The spaces, each with what follows it. They are part of the data format.
 const (
-	Apps      Space = 'a' // app: its current version; under id 0, the last id given out
+	Catalog   Space = 'a' // in the catalogue: under id 0 its state, and under 1 its last command's index
 	Parked    Space = 'b' // table, key: the state of a grain's mailbox
-	Binaries  Space = 'c' // 0, hash, chunk: a piece of a plugin
+	Binaries  Space = 'c' // in the catalogue: 0, hash, chunk: a piece of a plugin
 	Dead      Space = 'd' // app, number: a dead letter
 	Events    Space = 'e' // topic, the offset after the block: a block of events
 	Grains    Space = 'g' // table, key, cell: a cell of a grain
-	Tokens    Space = 'k' // 0, name: a token's rights, and the hash of its secret
 	Ends      Space = 'l' // topic: the end of its log
 	Mailboxes Space = 'm' // table, key, the offset after the chunk: parked messages
 	Consumers Space = 'n' // topic, name: a named consumer's position
@@ -78,7 +77,7 @@ func Shard(key string, count uint32) uint32 {
 
 // Drop deletes all that belongs to an id. Ids are unique across kinds, so the kind does not matter.
 func Drop(b *pebble.Batch, id uint32) {
-	for _, s := range []Space{Apps, Parked, Dead, Events, Grains, Ends, Mailboxes, Consumers, Pending, Tenures, Progress, Wakes} {
+	for _, s := range []Space{Parked, Dead, Events, Grains, Ends, Mailboxes, Consumers, Pending, Tenures, Progress, Wakes} {
 		DeleteRange(b, s.Of(id), s.Of(id+1))
 	}
 	for _, s := range []Space{Events, Ends, Progress} {
@@ -126,3 +125,12 @@ func Delete(b *pebble.Batch, key []byte) { _ = b.Delete(key, nil) }
 
 // DeleteRange stages a range delete.
 func DeleteRange(b *pebble.Batch, from, to []byte) { _ = b.DeleteRange(from, to, nil) }
+
+// Apply stages the writes of another batch, given in Pebble's format.
+func Apply(b *pebble.Batch, repr []byte) error {
+	var writes pebble.Batch
+	if err := writes.SetRepr(repr); err != nil {
+		return err
+	}
+	return b.Apply(&writes, nil)
+}

@@ -61,7 +61,7 @@ func (l *Ledger) applyGate(r *wire.Reader, b *pebble.Batch, res *Result) error {
 		return nil
 	}
 	res.gate = &g
-	err := applyWrites(b, wire.Bytes(r.Rest()))
+	err := keys.Apply(b, wire.Bytes(r.Rest()))
 	keys.Set(b, keys.Gates.Of(g.App), wire.Bytes(stored))
 	l.setTenure(b, g.App, tenure{})
 	return err

@@ -119,7 +119,7 @@ func (l *Ledger) Apply(index uint64, command []byte, b *pebble.Batch) (*Result, 
 	case commandEpoch:
 		err = l.applyEpoch(&r, b, res)
 	case commandWrite:
-		err = applyWrites(b, wire.Bytes(r.Rest()))
+		err = keys.Apply(b, wire.Bytes(r.Rest()))
 	default:
 		r.Fail()
 	}
@@ -146,15 +146,7 @@ func (l *Ledger) applyEpoch(r *wire.Reader, b *pebble.Batch, res *Result) error 
 		l.appendEvents(b, res, log, readBatch(r))
 	}
 	res.writes = wire.Bytes(r.Rest())
-	return applyWrites(b, res.writes)
-}
-
-func applyWrites(b *pebble.Batch, repr []byte) error {
-	var writes pebble.Batch
-	if err := writes.SetRepr(repr); err != nil {
-		return err
-	}
-	return b.Apply(&writes, nil)
+	return keys.Apply(b, res.writes)
 }
 
 func (l *Ledger) appendEvents(b *pebble.Batch, res *Result, log topic.Log, events topic.Batch) {

@@ -3,6 +3,8 @@ package shard
 import (
 	"sync"
 	"time"
+
+	"github.com/grainmill/grainmill/internal/notify"
 )
 
 // absentAfter is the silence after which the log is not kept for a follower.
@@ -22,7 +24,7 @@ type followers struct {
 	mu         sync.Mutex
 	term       uint64
 	byID       map[NodeID]follower
-	progressed signal
+	progressed notify.Signal
 }
 
 func (f *followers) reset(term uint64) {
@@ -40,7 +42,7 @@ func (f *followers) update(id NodeID, term uint64, change func(*follower)) {
 		f.byID[id] = state
 	}
 	f.mu.Unlock()
-	f.progressed.fire()
+	f.progressed.Fire()
 }
 
 func (f *followers) get(id NodeID) follower {

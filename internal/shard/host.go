@@ -26,6 +26,9 @@ type NodeID string
 
 const nodeIDLength = 16
 
+// Valid reports whether id could name a node.
+func (id NodeID) Valid() bool { return len(id) == nodeIDLength }
+
 // Config describes a Host. Only Dir is required.
 type Config struct {
 	FS     vfs.FS

@@ -38,7 +38,7 @@ func (s *Shard[R]) Status() Status {
 // Leader returns the node that this one believes to lead, or "" if it knows of
 // none, and a channel that is closed when the answer may have changed.
 func (s *Shard[R]) Leader() (NodeID, <-chan struct{}) {
-	changed := s.changed.next()
+	changed := s.changed.Next()
 	_, id := s.node.Load().raft.LeaderWithID()
 	return NodeID(id), changed
 }
@@ -71,7 +71,7 @@ func (n *node) soleVoter() bool {
 // node gets its vote only once it has caught up. After an error it may be left
 // as a member without one: call AddVoter again, or RemoveMember.
 func (s *Shard[R]) AddVoter(ctx context.Context, id NodeID) error {
-	if len(id) != nodeIDLength {
+	if !id.Valid() {
 		return fmt.Errorf("%q is not a node id", id)
 	}
 	n := s.node.Load()
@@ -111,7 +111,7 @@ func (s *Shard[R]) catchUp(ctx context.Context, n *node, id NodeID) error {
 
 func (n *node) awaitMatch(ctx context.Context, id NodeID, index uint64) error {
 	for {
-		progressed := n.followers.progressed.next()
+		progressed := n.followers.progressed.Next()
 		lead := n.leadership()
 		switch {
 		case lead == nil:

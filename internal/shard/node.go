@@ -66,13 +66,13 @@ func (s *Shard[R]) startNode() (err error) {
 		switch o.Data.(type) {
 		case raft.RaftState, raft.LeaderObservation:
 			n.trackLeadership()
-			s.changed.fire()
+			s.changed.Fire()
 		}
 		return false
 	}))
 	n.trackLeadership()
 	s.node.Store(n)
-	s.changed.fire()
+	s.changed.Fire()
 	n.workers.Go(func() { s.trimWhenDue(n) })
 	n.workers.Go(func() { s.reclaimWhenQuiet(n) })
 	if n.soleVoter() {

@@ -68,7 +68,7 @@ func (n *node) await(ctx context.Context, call func() error) error {
 // The context that it returns ends when that leadership does.
 func (s *Shard[R]) Lead(ctx context.Context) (context.Context, error) {
 	for {
-		changed := s.changed.next()
+		changed := s.changed.Next()
 		var ready <-chan struct{}
 		lead := s.node.Load().leadership()
 		if lead != nil {

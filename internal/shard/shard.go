@@ -21,6 +21,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/grainmill/grainmill/internal/notify"
 	"github.com/grainmill/grainmill/internal/store"
 )
 
@@ -74,7 +75,7 @@ type Shard[R any] struct {
 	inbound *streams
 
 	node    atomic.Pointer[node]
-	changed signal // the leader, or node, is another
+	changed notify.Signal // the leader, or node, is another
 	reads   chan chan error
 
 	ctx       context.Context // ends with ErrClosed
@@ -168,29 +169,4 @@ func (s *Shard[R]) close() error {
 	err := errors.Join(s.trim(n), s.db.Close())
 	s.host.unregister(s.id)
 	return err
-}
-
-// signal wakes all who wait for something to change.
-type signal struct {
-	mu sync.Mutex
-	ch chan struct{}
-}
-
-// next returns a channel that the next fire closes.
-func (s *signal) next() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ch == nil {
-		s.ch = make(chan struct{})
-	}
-	return s.ch
-}
-
-func (s *signal) fire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ch != nil {
-		close(s.ch)
-		s.ch = nil
-	}
 }

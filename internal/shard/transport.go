@@ -113,7 +113,7 @@ func (t *transport) awaitReturn(id NodeID, term uint64) {
 	<-t.started
 	n, since := t.node, time.Now()
 	for {
-		progressed := n.followers.progressed.next()
+		progressed := n.followers.progressed.Next()
 		lead := n.leadership()
 		if lead == nil || n.raft.CurrentTerm() != term || !n.isMember(id) || n.followers.get(id).heard.After(since) {
 			return

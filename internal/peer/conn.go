@@ -1,0 +1,155 @@
+package peer
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/grainmill/grainmill/internal/shard"
+)
+
+// A connection names its use in the TLS handshake.
+const (
+	raftProtocol = "grainmill-raft/1"
+	callProtocol = "grainmill-call/1"
+)
+
+const handshakePatience = 5 * time.Second
+
+// KeyOf returns the name under which a roster lists a certificate's key.
+func KeyOf(cert *x509.Certificate) string {
+	sum := sha256.Sum256(cert.RawSubjectPublicKeyInfo)
+	return hex.EncodeToString(sum[:])
+}
+
+// tlsConfig trusts keys, not names or authorities. The handshake itself proves that the other end has its key.
+func (m *Mesh) tlsConfig(trusts func(key string) error, protocols ...string) *tls.Config {
+	return &tls.Config{
+		Certificates: []tls.Certificate{m.config.Cert}, NextProtos: protocols, MinVersion: tls.VersionTLS13,
+		ClientAuth: tls.RequireAnyClientCert, InsecureSkipVerify: true, SessionTicketsDisabled: true, DynamicRecordSizingDisabled: true,
+		VerifyConnection: func(s tls.ConnectionState) error { return trusts(KeyOf(s.PeerCertificates[0])) },
+	}
+}
+
+func (m *Mesh) dial(ctx context.Context, id shard.NodeID, protocol string) (net.Conn, error) {
+	m.mu.Lock()
+	var to Member
+	if l := m.links[id]; l != nil {
+		to = l.Member
+	}
+	m.mu.Unlock()
+	if to.Addr == "" {
+		return nil, fmt.Errorf("node %s is no member", id)
+	}
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: handshakePatience}, Config: m.tlsConfig(func(key string) error {
+		if key != to.Key {
+			return fmt.Errorf("another node than %s answers at %s", id, to.Addr)
+		}
+		return nil
+	}, protocol)}
+	return dialer.DialContext(ctx, "tcp", to.Addr)
+}
+
+var errStranger = errors.New("the caller is no member of this cluster")
+
+func (m *Mesh) listen() {
+	config := m.tlsConfig(func(key string) error {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if !m.admits(key) {
+			return errStranger
+		}
+		return nil
+	}, raftProtocol, callProtocol)
+	for {
+		raw, err := m.config.Listener.Accept()
+		if err == nil {
+			m.workers.Go(func() { m.admit(tls.Server(raw, config)) })
+			continue
+		}
+		if errors.Is(err, net.ErrClosed) || m.life.Err() != nil {
+			return
+		}
+		m.config.Logger.Warn("cannot accept a peer", "error", err)
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+func (m *Mesh) admit(secure *tls.Conn) {
+	ctx, cancel := context.WithTimeout(m.life, handshakePatience)
+	defer cancel()
+	if err := secure.HandshakeContext(ctx); err != nil {
+		m.config.Logger.Debug("refused a peer", "from", secure.RemoteAddr(), "error", err)
+		secure.Close()
+		return
+	}
+	state, conn := secure.ConnectionState(), &acceptedConn{secure, m}
+	key := KeyOf(state.PeerCertificates[0])
+	to := map[string]*queueListener{raftProtocol: m.raft, callProtocol: m.calls}[state.NegotiatedProtocol]
+	m.mu.Lock()
+	admitted := to != nil && m.admits(key) && m.life.Err() == nil
+	m.accepted[secure.NetConn()] = key
+	m.mu.Unlock()
+	if !admitted || !to.hand(ctx, conn) {
+		conn.Close()
+	}
+}
+
+// acceptedConn leaves the mesh's list when it is closed.
+type acceptedConn struct {
+	*tls.Conn
+	mesh *Mesh
+}
+
+func (c *acceptedConn) Close() error {
+	c.mesh.mu.Lock()
+	delete(c.mesh.accepted, c.NetConn())
+	c.mesh.mu.Unlock()
+	return c.NetConn().Close() // TLS's farewell could block on a peer that hangs
+}
+
+// queueListener yields the connections that it is handed.
+type queueListener struct {
+	conns  chan net.Conn
+	closed chan struct{}
+	close  func()
+}
+
+func newQueueListener() *queueListener {
+	l := &queueListener{conns: make(chan net.Conn), closed: make(chan struct{})}
+	l.close = sync.OnceFunc(func() { close(l.closed) })
+	return l
+}
+
+func (l *queueListener) hand(ctx context.Context, conn net.Conn) bool {
+	select {
+	case l.conns <- conn:
+		return true
+	case <-l.closed:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+func (l *queueListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *queueListener) Close() error {
+	l.close()
+	return nil
+}
+
+func (l *queueListener) Addr() net.Addr { return &net.TCPAddr{} }
