@@ -27,6 +27,7 @@ import (
 	"google.golang.org/grpc/resolver/manual"
 
 	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/wire"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
@@ -43,7 +44,7 @@ type Client struct {
 	life context.Context // ends when Close has flushed
 	end  context.CancelFunc
 
-	idPrefix [12]byte
+	idPrefix [13]byte
 	lastID   atomic.Uint64
 
 	mu     sync.Mutex
@@ -107,7 +108,7 @@ func Dial(addrs string, options ...Option) (*Client, error) {
 	}
 	c := &Client{conn: conn, rpc: pb.NewGrainmillClient(conn), addrs: addrs, retryFor: s.retryFor, topics: map[[2]string]*Topic{}}
 	c.life, c.end = context.WithCancel(context.Background())
-	rand.Read(c.idPrefix[:])
+	rand.Read(c.idPrefix[copy(c.idPrefix[:], wire.DrawnID):])
 	return c, nil
 }
 

@@ -17,7 +17,7 @@ import (
 )
 
 type deadLetters struct {
-	last  uint64 // numbers start at 1
+	last  uint64 // a number is above 0, and names its shard modulo their count
 	count int
 	// Letters are read from disk, so one change must commit before the next begins.
 	changing sync.Mutex
@@ -62,7 +62,7 @@ func (d *Dispatcher) countDead(by int) {
 }
 
 func (d *Dispatcher) bury(l letter) {
-	d.dead.last++
+	d.dead.last = max(d.dead.last, uint64(d.Home)) + uint64(d.Shards)
 	b := wire.AppendUint(wire.AppendString(wire.AppendUint(nil, uint64(l.table)), l.key), uint64(l.subscription))
 	b = wire.AppendString(wire.AppendUint(wire.AppendUint(b, uint64(l.attempts)), uint64(d.now)), l.cause)
 	keys.Set(d.open.writes, deadKey(d.App.ID, d.dead.last), append(b, l.message...))
@@ -83,8 +83,8 @@ func (d *Dispatcher) buryUnrouted(s *source, m *wire.Message, cause string) {
 		key = "0"
 	}
 	if e := (turn.DeadReport{Table: s.Table, Action: s.Action, Error: cause}).Event(errorTopic, key, m, d.Logger); e != nil {
-		r := wire.NewReader(wire.View(wire.AppendEvent(wire.AppendUint(nil, uint64(errorTopic.ID)), e)))
-		d.publish(s.table.group, &r)
+		r := wire.NewReader(wire.View(wire.AppendEvent(nil, e)))
+		d.publish(s.table.group, errorTopic.ID, &r)
 	}
 }
 

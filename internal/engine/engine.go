@@ -1,5 +1,6 @@
-// Package engine is a node without its network: the shard, the catalogue of apps, and a dispatcher for each
-// app. The server puts gRPC and HTTP in front of it, and the test kit runs it in memory.
+// Package engine is a node without its clients' ports: it runs the apps of the catalogue on the shards that the
+// node leads, and takes any request to the leader of the right shard. The server puts gRPC and HTTP in front
+// of it, and the test kit runs it in memory.
 //
 // Keys are strings as app.KeyType describes them, times are Unix milliseconds, and errors carry a
 // fault.Class.
@@ -9,22 +10,22 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
-	"maps"
+	"net"
 	"os"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/grainmill/grainmill/grain"
 	"github.com/grainmill/grainmill/internal/app"
-	"github.com/grainmill/grainmill/internal/fault"
-	"github.com/grainmill/grainmill/internal/ledger"
+	"github.com/grainmill/grainmill/internal/catalog"
+	"github.com/grainmill/grainmill/internal/cluster"
+	"github.com/grainmill/grainmill/internal/notify"
+	"github.com/grainmill/grainmill/internal/peer"
 	"github.com/grainmill/grainmill/internal/shard"
 	"github.com/grainmill/grainmill/internal/turn"
 )
@@ -39,6 +40,12 @@ type Config struct {
 	// Connectors provide the actions of sinks and sources. Without them a sink takes its events and sends nothing.
 	Connectors []turn.Provider
 
+	// These are as in cluster.Config.
+	Shards               uint32
+	Peer                 net.Listener
+	PeerAddr, GRPC, HTTP string
+	Join                 func(context.Context, catalog.Member) (peer.Roster, error)
+
 	Clock     func() int64                     // if set, time is virtual
 	LookupEnv func(name string) (string, bool) // for secrets
 
@@ -50,27 +57,32 @@ type Config struct {
 
 // Engine is one node. It is safe for concurrent use.
 type Engine struct {
-	config  Config
-	now     func() int64
-	lock    io.Closer
-	host    *shard.Host
-	shard   *shard.Shard[*ledger.Result]
-	db      *pebble.DB
-	ledger  *ledger.Ledger
-	watches watches
-	tokens  tokens
-	ids     idSource
+	config Config
+	now    func() int64
+	node   *cluster.Node
+	// changed is the node's signal. It also fires for leaders, programs and dispatchers.
+	changed  *notify.Signal
+	ops      ops
+	ids      idSource
+	tokens   tokens
+	followed atomic.Uint64 // the revision whose programs are held
 
-	life      context.Context
-	end       context.CancelFunc
-	reading   sync.RWMutex // Pebble must not be closed under a reader
+	life    context.Context // ends with errClosed
+	end     context.CancelCauseFunc
+	workers sync.WaitGroup
+	close   func() error
+	reading sync.RWMutex // the catalogue's database must not be closed under a reader
+
 	deploying sync.Mutex
 
-	mu   sync.RWMutex
-	apps map[string]*instance
+	mu           sync.Mutex
+	leaders      map[uint32]*leader
+	programs     map[string]*program // by the stamp of their deploy
+	metrics      map[uint32]*grain.Metrics
+	coordinating context.Context // while this node leads the catalogue
 }
 
-var errClosed = fault.Unavailable.Errorf("the server is stopping")
+var errClosed = cluster.ErrClosed
 
 // Open opens or creates a data directory, replays its log, and starts its apps without waiting for them.
 func Open(c Config) (_ *Engine, err error) {
@@ -79,73 +91,51 @@ func Open(c Config) (_ *Engine, err error) {
 	if c.LookupEnv == nil {
 		c.LookupEnv = os.LookupEnv
 	}
-	e := &Engine{config: c, now: c.Clock, apps: map[string]*instance{}, ids: newIDSource()}
+	e := &Engine{
+		config: c, now: c.Clock, ids: newIDSource(),
+		leaders: map[uint32]*leader{}, programs: map[string]*program{}, metrics: map[uint32]*grain.Metrics{},
+	}
 	if e.now == nil {
 		e.now = func() int64 { return time.Now().UnixMilli() }
 	}
-	e.life, e.end = context.WithCancel(context.Background())
-	e.ledger = ledger.New(e.watches.observe)
-	if e.lock, err = claimDir(c.FS, c.Dir); err != nil {
+	lock, err := claimDir(c.FS, c.Dir)
+	if err != nil {
 		return nil, err
 	}
-	if err := e.start(); err != nil {
+	e.node, err = cluster.Open(cluster.Config{
+		Host: shard.Config{
+			FS: c.FS, Dir: c.Dir, Logger: c.Logger, Fatal: c.Fatal, TrimBytes: int64(c.TrimBytes), MemTableBytes: int64(c.MemTableBytes),
+		},
+		Shards: c.Shards, Peer: c.Peer, Addr: c.PeerAddr, GRPC: c.GRPC, HTTP: c.HTTP, Join: c.Join,
+	})
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	e.life, e.end = context.WithCancelCause(context.Background())
+	e.changed, e.close = &e.node.Changed, sync.OnceValue(func() error { return errors.Join(e.shutDown(), lock.Close()) })
+	e.defineOps()
+	if err := e.node.Start(cluster.Roles{Shard: e.lead, Control: e.coordinate, Ready: e.programsTried}); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
+	e.workers.Go(e.followCatalog)
 	return e, nil
 }
 
-func (e *Engine) start() (err error) {
-	c := e.config
-	e.host, err = shard.OpenHost(shard.Config{
-		FS: c.FS, Dir: c.Dir, Logger: c.Logger, Fatal: c.Fatal,
-		TrimBytes: int64(c.TrimBytes), MemTableBytes: int64(c.MemTableBytes),
-	})
-	if err != nil {
-		return err
-	}
-	if e.shard, err = shard.Open(e.host, 0, e.ledger); err != nil {
-		return err
-	}
-	e.db = e.shard.DB()
-	if _, err := e.shard.Lead(e.life); err != nil {
-		return fmt.Errorf("replay log: %w", err)
-	}
-	if err := e.tokens.load(e.db); err != nil {
-		return err
-	}
-	apps, err := readApps(e.db)
-	for _, a := range apps {
-		in := newInstance(a)
-		e.apps[a.Name] = in
-		in.run(e, nil)
-	}
-	return err
-}
+// Close hands the node's shards over, commits what the apps have done, stops their plugins, and closes the
+// directory.
+func (e *Engine) Close() error { return e.close() }
 
-// Close commits what the apps have done, stops their plugins, and closes the directory.
-func (e *Engine) Close() error {
-	e.end()
-	e.deploying.Lock()
-	defer e.deploying.Unlock()
-	var stopping sync.WaitGroup
-	for _, in := range e.instances() {
-		stopping.Go(func() { closeLinks(in.halt()) })
-	}
-	stopping.Wait()
+func (e *Engine) shutDown() error {
+	e.node.HandOver()
+	e.end(errClosed)
 	e.reading.Lock()
-	defer e.reading.Unlock()
-	if e.lock == nil {
-		return nil
-	}
-	var err error
-	if e.host != nil {
-		err = e.host.Close()
-	}
-	err, e.lock = errors.Join(err, e.lock.Close()), nil
+	e.reading.Unlock() //nolint:staticcheck // readers have left, and no new one gets past e.life
+	err := e.node.Close()
+	e.workers.Wait()
 	return err
 }
 
-// read runs f while the database is sure to stay open.
+// read runs f while the catalogue's database is sure to stay open.
 func (e *Engine) read(f func() error) error {
 	e.reading.RLock()
 	defer e.reading.RUnlock()
@@ -155,64 +145,26 @@ func (e *Engine) read(f func() error) error {
 	return f()
 }
 
-// propose commits a command, and returns a refusal as an error.
-func (e *Engine) propose(ctx context.Context, command []byte) (*ledger.Result, error) {
-	res, err := e.shard.Propose(ctx, command)
-	switch {
-	case err == nil:
-		return res, res.Err
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	}
-	return nil, fault.Unavailable.Errorf("commit: %w", err)
-}
+// Node returns the engine's place in its cluster.
+func (e *Engine) Node() *cluster.Node { return e.node }
 
-func (e *Engine) write(ctx context.Context, writes *pebble.Batch) error {
-	_, err := e.propose(ctx, ledger.Write(e.now(), writes))
-	return err
-}
-
-func (e *Engine) instances() []*instance {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	all := make([]*instance, 0, len(e.apps))
-	for _, name := range slices.Sorted(maps.Keys(e.apps)) {
-		all = append(all, e.apps[name])
-	}
-	return all
-}
-
-func (e *Engine) instance(name string) (*instance, error) {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	if in := e.apps[name]; in != nil {
-		return in, nil
-	}
-	if len(e.apps) == 0 {
-		return nil, fault.NotFound.Errorf("there is no app %q: none has been deployed", name)
-	}
-	return nil, fault.NotFound.Errorf("there is no app %q; the server has %q", name, slices.Sorted(maps.Keys(e.apps)))
-}
+// Changed returns a channel that is closed when the apps may have changed.
+func (e *Engine) Changed() <-chan struct{} { return e.changed.Next() }
 
 // App returns the current version of an app. It must not be changed.
 func (e *Engine) App(name string) (*app.App, error) {
-	in, err := e.instance(name)
-	if err != nil {
-		return nil, err
-	}
-	return in.state().app, nil
+	return withApp(e.life, e, name, func(a *app.App) (*app.App, error) { return a, nil })
 }
 
 // Apps returns the current version of every app, by name.
-func (e *Engine) Apps() []*app.App {
-	var apps []*app.App
-	for _, in := range e.instances() {
-		apps = append(apps, in.state().app)
+func (e *Engine) Apps() (apps []*app.App) {
+	for _, entry := range e.node.Catalog().Apps {
+		apps = append(apps, entry.App)
 	}
 	return apps
 }
 
-// Ready reports whether every app has started, and none has failed to start again.
+// Ready reports whether every shard has a leader, and this node can run every app.
 func (e *Engine) Ready() bool {
-	return e.life.Err() == nil && !slices.ContainsFunc(e.instances(), func(in *instance) bool { return !in.state().ready })
+	return e.life.Err() == nil && e.node.Ready() && e.everyProgram(func(p *program) bool { return p.links != nil })
 }

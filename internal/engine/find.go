@@ -118,15 +118,15 @@ func (f *finder) ask(ctx context.Context, key string, request query.FindRequest)
 		return reply, err
 	}
 	id := f.engine.ids.or("")
-	answer, err := withDispatcher(ctx, f.engine, f.App, func(d *grain.Dispatcher) (value.Value, error) {
-		if now, _ := d.App.Action(f.action.Table, f.action.Name); now == nil || now.ID != f.action.ID {
+	answer, err := withApp(ctx, f.engine, f.App, func(a *app.App) (value.Value, error) {
+		if now, _ := a.Action(f.action.Table, f.action.Name); now == nil || now.ID != f.action.ID {
 			return value.Value{}, fault.Refused.Errorf("a deploy has changed query %s", f.Query)
 		}
-		spec, key, err := locate(d.App, f.action.Table, key)
+		spec, key, err := locate(a, f.action.Table, key)
 		if err != nil {
 			return value.Value{}, err
 		}
-		return outcome(d.Submit(ctx, &grain.Request{
+		return outcome(f.engine.ops.submit(ctx, f.engine.home(a, key), &grain.Request{
 			ID: id, Receipt: receipt.Scope(receipt.ForCall, f.action.ID, id, key), Table: spec.ID, ReadOnly: true,
 			Parts: []grain.Part{{Key: key, Message: wire.Message{Action: f.action.ID, Payload: payload}}},
 		}))

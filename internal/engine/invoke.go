@@ -20,13 +20,15 @@ import (
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
-// idSource names the requests that came without an id, so that they can be retried across a deploy.
+// idSource names the requests that came without an id, so that they can be retried across a deploy or a failover.
 type idSource struct {
 	prefix string
 	count  *atomic.Uint64
 }
 
-func newIDSource() idSource { return idSource{prefix: rand.Text()[:16], count: new(atomic.Uint64)} }
+func newIDSource() idSource {
+	return idSource{prefix: wire.DrawnID + rand.Text()[:16], count: new(atomic.Uint64)}
+}
 
 func (s idSource) or(id string) string {
 	if id != "" {
@@ -52,19 +54,19 @@ func (e *Engine) Invoke(ctx context.Context, c Call) (value.Value, error) {
 		return value.Value{}, fault.Invalid.Errorf("%w", err)
 	}
 	id := e.ids.or(c.ID)
-	return withDispatcher(ctx, e, c.App, func(d *grain.Dispatcher) (value.Value, error) {
-		action, err := d.App.Action(c.Table, c.Action)
-		if err := cmp.Or(err, refuseQueryTable(d.App, c.Table)); err != nil {
+	return withApp(ctx, e, c.App, func(a *app.App) (value.Value, error) {
+		action, err := a.Action(c.Table, c.Action)
+		if err := cmp.Or(err, refuseQueryTable(a, c.Table)); err != nil {
 			return value.Value{}, err
 		}
 		if action.Internal && !c.Own {
 			return value.Value{}, fault.Denied.Errorf("action %s of table %s is internal, and takes no outside calls", c.Action, c.Table)
 		}
-		spec, key, err := locate(d.App, c.Table, c.Key)
+		spec, key, err := locate(a, c.Table, c.Key)
 		if err != nil {
 			return value.Value{}, err
 		}
-		return outcome(d.Submit(ctx, &grain.Request{
+		return outcome(e.ops.submit(ctx, e.home(a, key), &grain.Request{
 			ID: id, Receipt: receipt.Scope(receipt.ForCall, action.ID, id, key), Table: spec.ID,
 			Hash:  xxhash.Sum64(value.Append(make([]byte, 0, 128), c.Payload)),
 			Parts: []grain.Part{{Key: key, Message: wire.Message{Action: action.ID, Payload: c.Payload, Headers: c.Headers}}},
@@ -115,18 +117,38 @@ func (e *Engine) Write(ctx context.Context, appName, table, id string, writes []
 		return fault.Invalid.Errorf("%w", err)
 	}
 	id = e.ids.or(id)
-	_, err := withDispatcher(ctx, e, appName, func(d *grain.Dispatcher) (value.Value, error) {
-		spec, err := d.App.Table(table)
-		if err := cmp.Or(err, refuseQueryTable(d.App, table)); err != nil || len(writes) == 0 {
+	_, err := withApp(ctx, e, appName, func(a *app.App) (value.Value, error) {
+		spec, err := a.Table(table)
+		if err := cmp.Or(err, refuseQueryTable(a, table)); err != nil || len(writes) == 0 {
 			return value.Value{}, err
 		}
-		r := &grain.Request{ID: id, Receipt: receipt.Scope(receipt.ForWrite, spec.ID, id, ""), Table: spec.ID}
-		if r.Parts, r.Hash, err = writeParts(spec, writes); err != nil {
+		parts, hash, err := writeParts(spec, writes)
+		if err != nil {
 			return value.Value{}, fault.Invalid.Errorf("%w; nothing was written", err)
 		}
-		return outcome(d.Submit(ctx, r))
+		if err := e.claim(ctx, a, spec.ID, id, func() uint64 { return hash }); err != nil {
+			return value.Value{}, err
+		}
+		byShard := make([][]grain.Part, e.shards())
+		for _, part := range parts {
+			shard := e.home(a, part.Key).Shard
+			byShard[shard] = append(byShard[shard], part)
+		}
+		_, err = everyShard(ctx, e, a, func(ctx context.Context, to target) (value.Value, error) {
+			if byShard[to.Shard] == nil {
+				return value.Value{}, nil
+			}
+			return outcome(e.ops.submit(ctx, to, &grain.Request{
+				ID: id, Receipt: receipt.Scope(receipt.ForWrite, spec.ID, id, ""), Hash: hash, Table: spec.ID, Parts: byShard[to.Shard],
+			}))
+		})
+		return value.Value{}, err
 	})
 	return err
+}
+
+func (l *leader) submit(ctx context.Context, to target, r *grain.Request) (grain.Reply, error) {
+	return withDispatcher(ctx, l, to, func(d *grain.Dispatcher) (grain.Reply, error) { return d.Submit(ctx, r) })
 }
 
 func writeParts(spec *app.Table, writes []Write) (parts []grain.Part, hash uint64, _ error) {

@@ -38,41 +38,84 @@ func (p *pageRoom) take(size int) bool {
 // GrainRef names a grain.
 type GrainRef struct{ App, Table, Key string }
 
-// readGrain runs f on one moment of a grain's committed state. No such grain is fault.NotFound.
-func (e *Engine) readGrain(ref GrainRef, f func(table.Grain, cell.Head) error) error {
-	a, err := e.App(ref.App)
-	if err != nil {
-		return err
-	}
-	spec, key, err := locate(a, ref.Table, ref.Key)
-	if err != nil {
-		return err
-	}
-	return e.read(func() error {
-		snapshot := e.db.NewSnapshot()
-		defer snapshot.Close()
-		g := table.Of(spec).Grain(snapshot, key)
-		head, err := g.Head()
+// grainRead asks for a grain's value, and perhaps for more.
+type grainRead struct {
+	Table table.Table
+	Key   string
+
+	Part     grainPart
+	Name     string // of the map or the list
+	From, To string // of a map's range; From is also the key of an entry
+	Index    int    // of a list's first item
+	Limit    int
+}
+
+type grainPart uint8
+
+const (
+	partValue grainPart = iota
+	partEntry
+	partRange
+	partList
+)
+
+type grainPage struct {
+	Exists  bool
+	Value   value.Value
+	Entries EntryPage
+	Items   ItemPage
+}
+
+// readGrain reads one moment of a grain's committed state. No such grain is fault.NotFound.
+func (e *Engine) readGrain(ctx context.Context, ref GrainRef, q grainRead) (grainPage, error) {
+	page, err := withApp(ctx, e, ref.App, func(a *app.App) (grainPage, error) {
+		spec, key, err := locate(a, ref.Table, ref.Key)
 		if err != nil {
-			return err
+			return grainPage{}, err
 		}
-		if !head.Exists() {
-			return fault.NotFound.Errorf("table %s has no grain %s", ref.Table, spec.KeyType.Value(key))
-		}
-		return f(g, head)
+		q.Table, q.Key = table.Of(spec), key
+		return e.ops.readGrain(ctx, e.home(a, key), q)
 	})
+	if err == nil && !page.Exists {
+		err = fault.NotFound.Errorf("table %s has no grain %s", ref.Table, q.Table.KeyType.Value(q.Key))
+	}
+	return page, err
+}
+
+func (l *leader) readGrain(ctx context.Context, _ target, q grainRead) (page grainPage, _ error) {
+	if err := l.confirm(ctx); err != nil {
+		return page, err
+	}
+	snapshot := l.DB().NewSnapshot()
+	defer snapshot.Close()
+	g := q.Table.Grain(snapshot, q.Key)
+	head, err := g.Head()
+	if page.Exists = head.Exists(); err != nil || !page.Exists {
+		return page, err
+	}
+	switch q.Part {
+	case partValue:
+		page.Value = head.Value
+	case partEntry:
+		page.Value, err = g.MapGet(q.Name, q.From)
+	case partRange:
+		err = g.MapRange(q.Name, q.From, q.To, page.Entries.filler(newPageRoom(q.Limit)))
+	case partList:
+		err = page.Items.fill(g, q.Name, q.Index, q.Limit)
+	}
+	return page, err
 }
 
 // Get returns a grain's value, which is absent if it has only maps, lists or timers.
-func (e *Engine) Get(_ context.Context, ref GrainRef) (v value.Value, _ error) {
-	err := e.readGrain(ref, func(_ table.Grain, head cell.Head) error { v = head.Value; return nil })
-	return v, err
+func (e *Engine) Get(ctx context.Context, ref GrainRef) (value.Value, error) {
+	page, err := e.readGrain(ctx, ref, grainRead{})
+	return page.Value, err
 }
 
 // MapGet returns an entry of a grain's map, which is absent if there is none.
-func (e *Engine) MapGet(_ context.Context, ref GrainRef, mapName, mapKey string) (v value.Value, _ error) {
-	err := e.readGrain(ref, func(g table.Grain, _ cell.Head) (err error) { v, err = g.MapGet(mapName, mapKey); return err })
-	return v, err
+func (e *Engine) MapGet(ctx context.Context, ref GrainRef, mapName, mapKey string) (value.Value, error) {
+	page, err := e.readGrain(ctx, ref, grainRead{Part: partEntry, Name: mapName, From: mapKey})
+	return page.Value, err
 }
 
 // Range selects keys. An empty field sets no bound, and To is left out.
@@ -90,8 +133,7 @@ type EntryPage struct {
 	Next    string // if not empty there is more: ask again with this as From
 }
 
-func (p *EntryPage) filler(limit int) func(key string, v value.Value) bool {
-	room := newPageRoom(limit)
+func (p *EntryPage) filler(room pageRoom) func(key string, v value.Value) bool {
 	return func(key string, v value.Value) bool {
 		if !room.take(len(key) + value.Size(v)) {
 			p.Next = key
@@ -103,13 +145,13 @@ func (p *EntryPage) filler(limit int) func(key string, v value.Value) bool {
 }
 
 // MapRange returns a page of a grain's map. A limit of 0 leaves its size to the engine.
-func (e *Engine) MapRange(_ context.Context, ref GrainRef, mapName string, r Range, limit int) (page EntryPage, _ error) {
+func (e *Engine) MapRange(ctx context.Context, ref GrainRef, mapName string, r Range, limit int) (EntryPage, error) {
 	from, to := max(r.From, r.Prefix), r.To
 	if end := cell.PrefixEnd(r.Prefix); end != "" && (to == "" || end < to) {
 		to = end
 	}
-	err := e.readGrain(ref, func(g table.Grain, _ cell.Head) error { return g.MapRange(mapName, from, to, page.filler(limit)) })
-	return page, err
+	page, err := e.readGrain(ctx, ref, grainRead{Part: partRange, Name: mapName, From: from, To: to, Limit: limit})
+	return page.Entries, err
 }
 
 // ItemPage is some items of a list.
@@ -120,56 +162,27 @@ type ItemPage struct {
 }
 
 // ListRange returns a page of a grain's list. A negative from counts back from the end.
-func (e *Engine) ListRange(_ context.Context, ref GrainRef, list string, from, limit int) (page ItemPage, _ error) {
-	err := e.readGrain(ref, func(g table.Grain, _ cell.Head) error {
-		bounds, err := g.ListBounds(list)
-		if err != nil {
-			return err
-		}
-		if page.Len = bounds.Len(); from < 0 {
-			from = max(from+page.Len, 0)
-		}
-		page.First = min(from, page.Len)
-		bounds.First += uint64(page.First)
-		room := newPageRoom(limit)
-		return g.ListRange(list, bounds, func(_ uint64, v value.Value) bool {
-			fits := room.take(value.Size(v))
-			if fits {
-				page.Items = append(page.Items, v)
-			}
-			return fits
-		})
-	})
-	return page, err
+func (e *Engine) ListRange(ctx context.Context, ref GrainRef, list string, from, limit int) (ItemPage, error) {
+	page, err := e.readGrain(ctx, ref, grainRead{Part: partList, Name: list, Index: from, Limit: limit})
+	return page.Items, err
 }
 
-// Scan returns a page of a table's grains.
-func (e *Engine) Scan(_ context.Context, appName, tableName string, r Range, limit int) (page EntryPage, _ error) {
-	spec, err := e.table(appName, tableName)
+func (page *ItemPage) fill(g table.Grain, list string, from, limit int) error {
+	bounds, err := g.ListBounds(list)
 	if err != nil {
-		return page, err
+		return err
 	}
-	if spec.KeyType == app.KeyLong {
-		if r.Prefix != "" {
-			return page, fault.Invalid.Errorf("table %s has long keys, which have no prefix: give a range", tableName)
-		}
-		for _, bound := range []string{r.From, r.To} {
-			if _, err := spec.KeyType.Canonical(bound); bound != "" && err != nil {
-				return page, fault.Invalid.Errorf("%w", err)
-			}
-		}
+	if page.Len = bounds.Len(); from < 0 {
+		from = max(from+page.Len, 0)
 	}
-	add := page.filler(limit)
-	err = e.read(func() error {
-		return table.Of(spec).Scan(e.db, r, func(key string, head *cell.Head) bool { return !head.Exists() || add(key, head.Value) })
+	page.First = min(from, page.Len)
+	bounds.First += uint64(page.First)
+	room := newPageRoom(limit)
+	return g.ListRange(list, bounds, func(_ uint64, v value.Value) bool {
+		fits := room.take(value.Size(v))
+		if fits {
+			page.Items = append(page.Items, v)
+		}
+		return fits
 	})
-	return page, err
-}
-
-func (e *Engine) table(appName, name string) (*app.Table, error) {
-	a, err := e.App(appName)
-	if err != nil {
-		return nil, err
-	}
-	return a.Table(name)
 }

@@ -2,13 +2,13 @@ package engine
 
 import (
 	"context"
+	"maps"
 	"slices"
-	"strconv"
+	"time"
 
 	"github.com/grainmill/grainmill/grain"
 	"github.com/grainmill/grainmill/internal/app"
-	"github.com/grainmill/grainmill/internal/fault"
-	"github.com/grainmill/grainmill/internal/value"
+	"github.com/grainmill/grainmill/internal/shard"
 )
 
 // Status says what an app has left to do.
@@ -18,141 +18,86 @@ type Status struct {
 	Counters, Gauges map[string]float64
 }
 
-func (e *Engine) status(ctx context.Context, name string, get func(*grain.Dispatcher, context.Context) (*grain.Status, error)) (*Status, error) {
-	return withDispatcher(ctx, e, name, func(d *grain.Dispatcher) (*Status, error) {
-		s, err := get(d, ctx)
-		if err != nil {
-			return nil, err
+type statusPart struct {
+	Wait     bool
+	Patience grain.Patience
+}
+
+// shardStatus has the metrics of the shard's node, which are the same for all that it leads.
+type shardStatus struct {
+	Status           *grain.Status
+	Node             shard.NodeID
+	Counters, Gauges map[string]float64
+}
+
+func (l *leader) status(ctx context.Context, to target, q statusPart) (shardStatus, error) {
+	return withDispatcher(ctx, l, to, func(d *grain.Dispatcher) (s shardStatus, err error) {
+		if err := l.confirm(ctx); err != nil {
+			return s, err
 		}
-		counters, gauges := d.Metrics.Read()
-		return &Status{Status: *s, App: d.App, Counters: counters, Gauges: gauges}, nil
+		if q.Wait {
+			s.Status, err = d.Wait(ctx, q.Patience)
+		} else {
+			s.Status, err = d.Status(ctx)
+		}
+		s.Node = l.engine.node.ID()
+		s.Counters, s.Gauges = d.Metrics.Read()
+		return s, err
 	})
+}
+
+func (e *Engine) status(ctx context.Context, a *app.App, q statusPart) (*Status, error) {
+	parts, err := e.ops.status.onAll(ctx, e, a, q)
+	if err != nil {
+		return nil, err
+	}
+	s := &Status{App: a, Counters: map[string]float64{}, Gauges: map[string]float64{}}
+	shards := make([]*grain.Status, len(parts))
+	for i, part := range parts {
+		if shards[i] = part.Status; !slices.ContainsFunc(parts[i+1:], func(later shardStatus) bool { return later.Node == part.Node }) {
+			for name, n := range part.Counters {
+				s.Counters[name] += n
+			}
+			maps.Copy(s.Gauges, part.Gauges)
+		}
+	}
+	s.Status = *grain.Merge(shards)
+	return s, nil
 }
 
 // Status returns an app's status now.
 func (e *Engine) Status(ctx context.Context, name string) (*Status, error) {
-	return e.status(ctx, name, (*grain.Dispatcher).Status)
+	return withApp(ctx, e, name, func(a *app.App) (*Status, error) { return e.status(ctx, a, statusPart{}) })
 }
 
 // Wait returns an app's status once it has nothing left to do but timers and blocked grains.
 func (e *Engine) Wait(ctx context.Context, name string) (*Status, error) {
-	return e.status(ctx, name, (*grain.Dispatcher).Wait)
+	return e.wait(ctx, name, grain.Fresh, grain.Lasting)
 }
 
 // Settle is Wait for a virtual clock. It gives a failing grain no attempt before its time.
 func (e *Engine) Settle(ctx context.Context, name string) (*Status, error) {
-	return e.status(ctx, name, (*grain.Dispatcher).Settle)
+	return e.wait(ctx, name, grain.Impatient, grain.Impatient)
 }
 
-// SetAside makes a dead letter of the message that blocks a grain.
-func (e *Engine) SetAside(ctx context.Context, ref GrainRef) error {
-	_, err := withDispatcher(ctx, e, ref.App, func(d *grain.Dispatcher) (struct{}, error) {
-		spec, key, err := locate(d.App, ref.Table, ref.Key)
-		if err == nil {
-			err = d.SetAside(ctx, spec.ID, key)
-		}
-		return struct{}{}, err
-	})
-	return err
-}
-
-// DeadLetter is a message that was set aside.
-type DeadLetter struct {
-	ID            string
-	Table, Action string // empty if the app no longer has them
-	Key           string // of its grain, or if Unrouted of the event
-	KeyType       app.KeyType
-	Unrouted      bool
-	Payload       value.Value
-	Headers       map[string]string
-	Error         string
-	Attempts      int
-	Time          int64
-}
-
-// DeadPage is some dead letters, oldest first.
-type DeadPage struct {
-	Letters []DeadLetter
-	Next    string // if not empty there is more: ask again from this
-}
-
-func parseLetterID(id string) (uint64, error) {
-	number, err := strconv.ParseUint(id, 10, 64)
-	if err != nil {
-		return 0, fault.Invalid.Errorf("%q is not the id of a dead letter", id)
-	}
-	return number, nil
-}
-
-// DeadLetters returns a page of an app's dead letters.
-func (e *Engine) DeadLetters(_ context.Context, name, from string, limit int) (page DeadPage, _ error) {
-	a, err := e.App(name)
-	var number uint64
-	if err == nil && from != "" {
-		number, err = parseLetterID(from)
-	}
-	if err != nil {
-		return page, err
-	}
-	room := newPageRoom(limit)
-	err = e.read(func() error {
-		return grain.WalkDead(e.db, a.ID, number, func(l *grain.DeadLetter) bool {
-			letter := describeLetter(a, l)
-			if !room.take(len(l.Error) + len(l.Message.Headers) + value.Size(l.Message.Payload)) {
-				page.Next = letter.ID
-				return false
+// wait asks in rounds. Each shard answers when it is idle, but may be given work by another just after. If
+// two rounds count the same traffic, and all of it taken, then there was a moment between them with none.
+func (e *Engine) wait(ctx context.Context, name string, first, later grain.Patience) (*Status, error) {
+	return withApp(ctx, e, name, func(a *app.App) (*Status, error) {
+		before, err := e.status(ctx, a, statusPart{true, first})
+		for pause := time.Duration(0); err == nil && e.shards() > 1 && !before.Stuck; {
+			if traffic := before.Traffic(); traffic.Sent != traffic.Taken {
+				pause = min(2*pause+200*time.Microsecond, 20*time.Millisecond)
+				if err := e.pause(ctx, pause); err != nil {
+					return nil, err
+				}
 			}
-			page.Letters = append(page.Letters, letter)
-			return true
-		})
-	})
-	return page, err
-}
-
-func describeLetter(a *app.App, l *grain.DeadLetter) DeadLetter {
-	letter := DeadLetter{
-		ID: strconv.FormatUint(l.Number, 10), Key: l.Key, KeyType: app.KeyString, Payload: l.Message.Payload,
-		Headers: l.Message.Headers.Map(), Error: l.Error, Attempts: l.Attempts, Time: l.Time,
-	}
-	if i := slices.IndexFunc(a.Tables, func(t *app.Table) bool { return t.ID == l.Table }); i >= 0 {
-		letter.Table, letter.KeyType = a.Tables[i].Name, a.Tables[i].KeyType
-	}
-	if i := slices.IndexFunc(a.Actions, func(x *app.Action) bool { return x.ID == l.Message.Action }); i >= 0 {
-		letter.Action = a.Actions[i].Name
-	}
-	if l.Subscription != 0 {
-		letter.Unrouted, letter.Key, letter.KeyType = true, l.Message.Key, app.KeyString
-		if i := slices.IndexFunc(a.Subscriptions, func(s *app.Subscription) bool { return s.ID == l.Subscription }); i >= 0 {
-			spec, _ := a.Topic(a.Subscriptions[i].Topic) // the app has been validated
-			letter.KeyType = spec.KeyType
+			now, err := e.status(ctx, a, statusPart{true, later})
+			if err != nil || now.Traffic() == before.Traffic() && now.Traffic().UnderWay() == 0 {
+				return now, err
+			}
+			before = now
 		}
-	}
-	return letter
-}
-
-// RetryDead sends dead letters to their grains again: those with these ids, or all if there are none.
-func (e *Engine) RetryDead(ctx context.Context, name string, ids []string) (int, error) {
-	return e.resolveDead(ctx, name, ids, true)
-}
-
-// DropDead deletes dead letters: those with these ids, or all if there are none.
-func (e *Engine) DropDead(ctx context.Context, name string, ids []string) (int, error) {
-	return e.resolveDead(ctx, name, ids, false)
-}
-
-func (e *Engine) resolveDead(ctx context.Context, name string, ids []string, retry bool) (total int, err error) {
-	numbers := make([]uint64, len(ids))
-	for i, id := range ids {
-		if numbers[i], err = parseLetterID(id); err != nil {
-			return 0, err
-		}
-	}
-	return withDispatcher(ctx, e, name, func(d *grain.Dispatcher) (int, error) {
-		err := e.read(func() error {
-			n, err := d.ResolveDead(ctx, numbers, retry)
-			total += n
-			return err
-		})
-		return total, err
+		return before, err
 	})
 }

@@ -2,131 +2,111 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/grainmill/grainmill/internal/auth"
+	"github.com/grainmill/grainmill/internal/catalog"
 	"github.com/grainmill/grainmill/internal/fault"
-	"github.com/grainmill/grainmill/internal/keys"
 )
 
 // Token is a token of the catalogue. It must not be changed.
 type Token struct {
-	auth.Token
-	Hash  auth.Hash       `json:"hash"`
-	Valid context.Context `json:"-"` // ends when the token is revoked or expires
+	catalog.Token
+	Valid context.Context // ends when the token is revoked or expires
 	end   context.CancelFunc
 }
 
-// tokens is the catalogue's tokens in memory, so that a check reads no disk.
+// tokens indexes the tokens of one revision of the catalogue.
 type tokens struct {
-	changing sync.Mutex
-
-	mu     sync.RWMutex
-	byName map[string]*Token
-	byHash map[auth.Hash]*Token
+	mu       sync.Mutex
+	revision uint64
+	byName   map[string]*Token
+	byHash   map[auth.Hash]*Token
 }
 
-func tokenKey(name string) []byte { return append(keys.Tokens.Of(0), name...) }
-
-// load brings memory up to date with the catalogue, and ends the tokens that have left it.
-func (ts *tokens) load(db pebble.Reader) error {
+// currentTokens brings the index up to date, and ends the tokens that have left the catalogue. A node that
+// has just started knows none until its copy is current, since that may have tokens long revoked.
+func (e *Engine) currentTokens() (map[string]*Token, map[auth.Hash]*Token) {
+	ts := &e.tokens
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	byName, byHash := map[string]*Token{}, map[auth.Hash]*Token{}
-	var parseErr error
-	err := keys.Walk(db, keys.Tokens.All(), func(_, stored []byte) bool {
-		t := new(Token)
-		if parseErr = json.Unmarshal(stored, t); parseErr != nil {
-			return false
-		}
-		if known := ts.byHash[t.Hash]; known != nil {
-			t = known
-		} else if t.Expires != 0 {
-			t.Valid, t.end = context.WithDeadline(context.Background(), time.UnixMilli(t.Expires))
-		} else {
-			t.Valid, t.end = context.WithCancel(context.Background())
+	if !e.node.Synced() || e.node.Catalog().Revision == ts.revision {
+		return ts.byName, ts.byHash
+	}
+	state, byName, byHash := e.node.Catalog(), map[string]*Token{}, map[auth.Hash]*Token{}
+	for _, stored := range state.Tokens {
+		t := ts.byHash[stored.Hash]
+		if t == nil {
+			if t = (&Token{Token: stored}); t.Expires != 0 {
+				t.Valid, t.end = context.WithDeadline(context.Background(), time.UnixMilli(t.Expires))
+			} else {
+				t.Valid, t.end = context.WithCancel(context.Background())
+			}
 		}
 		byName[t.Name], byHash[t.Hash] = t, t
-		return true
-	})
-	if err = errors.Join(err, parseErr); err != nil {
-		return fmt.Errorf("read tokens: %w", err)
 	}
 	for hash, t := range ts.byHash {
 		if byHash[hash] == nil {
 			t.end()
 		}
 	}
-	ts.byName, ts.byHash = byName, byHash
-	return nil
+	ts.revision, ts.byName, ts.byHash = state.Revision, byName, byHash
+	return byName, byHash
 }
 
 // CreateToken stores a token under a name that is free. Every token has a hash of its own, even one for a certificate.
 func (e *Engine) CreateToken(t auth.Token, hash auth.Hash) error {
-	return e.changeTokens(func(b *pebble.Batch) error {
-		if e.TokenByName(t.Name) != nil {
+	return e.changeTokens(t.Name, func(s *catalog.State, at int, found bool) error {
+		if found {
 			return fault.Refused.Errorf("there is a token %q already; revoke it, or use another name", t.Name)
 		}
-		stored, err := json.Marshal(Token{Token: t, Hash: hash})
-		keys.Set(b, tokenKey(t.Name), stored)
-		return err
+		s.Tokens = slices.Insert(s.Tokens, at, catalog.Token{Token: t, Hash: hash})
+		return nil
 	})
 }
 
 // RevokeToken deletes a token.
 func (e *Engine) RevokeToken(name string) error {
-	return e.changeTokens(func(b *pebble.Batch) error {
-		if e.TokenByName(name) == nil {
+	return e.changeTokens(name, func(s *catalog.State, at int, found bool) error {
+		if !found {
 			return fault.NotFound.Errorf("there is no token %.200q", name)
 		}
-		keys.Delete(b, tokenKey(name))
+		s.Tokens = slices.Delete(s.Tokens, at, at+1)
 		return nil
 	})
 }
 
-// changeTokens takes no caller's context: one that left before the commit would leave memory behind the catalogue.
-func (e *Engine) changeTokens(stage func(*pebble.Batch) error) error {
-	e.tokens.changing.Lock()
-	defer e.tokens.changing.Unlock()
-	var b pebble.Batch
-	if err := stage(&b); err != nil {
-		return err
+// changeTokens returns once every node that is up honours the change.
+func (e *Engine) changeTokens(name string, change func(s *catalog.State, at int, found bool) error) error {
+	err := e.node.Update(e.life, func(s *catalog.State) error {
+		at, found := slices.BinarySearchFunc(s.Tokens, name, func(t catalog.Token, name string) int { return strings.Compare(t.Name, name) })
+		return change(s, at, found)
+	})
+	if err == nil {
+		e.tellNodes(e.life, e.node.Catalog().Revision)
 	}
-	if err := e.write(e.life, &b); err != nil {
-		return err
-	}
-	return e.read(func() error { return e.tokens.load(e.db) })
+	return err
 }
 
 // TokenByName returns nil if there is no such token.
 func (e *Engine) TokenByName(name string) *Token {
-	e.tokens.mu.RLock()
-	defer e.tokens.mu.RUnlock()
-	return e.tokens.byName[name]
+	byName, _ := e.currentTokens()
+	return byName[name]
 }
 
 // TokenByHash returns nil if there is no such token.
 func (e *Engine) TokenByHash(hash auth.Hash) *Token {
-	e.tokens.mu.RLock()
-	defer e.tokens.mu.RUnlock()
-	return e.tokens.byHash[hash]
+	_, byHash := e.currentTokens()
+	return byHash[hash]
 }
 
 // Tokens returns every token, by name.
 func (e *Engine) Tokens() (all []auth.Token) {
-	e.tokens.mu.RLock()
-	defer e.tokens.mu.RUnlock()
-	for _, t := range e.tokens.byName {
+	for _, t := range e.node.Catalog().Tokens {
 		all = append(all, t.Token)
 	}
-	slices.SortFunc(all, func(a, b auth.Token) int { return strings.Compare(a.Name, b.Name) })
 	return all
 }

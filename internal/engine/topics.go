@@ -2,14 +2,11 @@ package engine
 
 import (
 	"context"
-	"encoding/base64"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2"
-
+	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/fault"
-	"github.com/grainmill/grainmill/internal/keys"
-	"github.com/grainmill/grainmill/internal/limit"
+	"github.com/grainmill/grainmill/internal/notify"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/wire"
 	"github.com/grainmill/grainmill/topic"
@@ -34,145 +31,166 @@ type EventPage struct {
 	Position string // a read from here goes on after this page
 }
 
-// A position is the topic's id and then an offset for each shard.
-func formatPosition(log topic.Log, offset uint64) string {
-	return base64.RawURLEncoding.EncodeToString(wire.AppendUint(wire.AppendUint(make([]byte, 0, 16), uint64(log)), offset))
-}
-
-func (e *Engine) parsePosition(log topic.Log, position string) (uint64, error) {
-	raw, err := base64.RawURLEncoding.DecodeString(position)
-	r := wire.NewReader(string(raw))
-	id, offset := r.Uint(), r.Uint()
-	if err != nil || r.Err() != nil || r.More() || id != uint64(log) || offset > e.ledger.End(log).Offset {
-		return 0, fault.Invalid.Errorf("%q is not a position in this topic", position)
-	}
-	return offset, nil
-}
-
-func (e *Engine) log(appName, topicName string) (topic.Log, error) {
-	a, err := e.App(appName)
-	if err != nil {
-		return 0, err
-	}
-	spec, err := a.Topic(topicName)
-	if err != nil {
-		return 0, err
-	}
-	return topic.Log(spec.ID), nil
-}
-
-func (e *Engine) seek(log topic.Log, end topic.End, from Start) (offset uint64, err error) {
-	switch {
-	case from.Position != "":
-		return e.parsePosition(log, from.Position)
-	case from.Now:
-		return end.Offset, nil
-	case from.Time != nil:
-		err = e.read(func() (err error) { offset, err = log.SeekTime(e.db, end, *from.Time); return err })
-	}
-	return offset, err
-}
-
 // Read sends a topic's committed events, a page at a time. The first page comes at once, even if it is
 // empty. It ends at the end that the topic had when it began, or if it follows, when ctx does. Events that
-// retention has removed are stepped over.
+// retention has removed are stepped over. The shards' events are merged by time, as far as they have come.
 func (e *Engine) Read(ctx context.Context, appName, topicName string, from Start, follow bool, send func(EventPage) error) error {
-	log, err := e.log(appName, topicName)
+	ctx, cancel := notify.Both(ctx, e.life)
+	defer cancel()
+	r, err := withApp(ctx, e, appName, func(a *app.App) (*reader, error) { return e.openReader(ctx, a, topicName, from) })
 	if err != nil {
 		return err
 	}
-	grown, stop := e.ledger.Listen(log)
-	defer stop()
-	end := e.ledger.End(log)
-	offset, err := e.seek(log, end, from)
-	if err != nil {
-		return err
-	}
-	cursor := log.Cursor(offset)
+	stillThere := func(a *app.App) bool { now, _ := a.Topic(topicName); return now != nil && now.ID == uint32(r.log) }
 	for first := true; ctx.Err() == nil; first = false {
-		page, err := e.readPage(log, cursor, end)
+		page, atEnd, err := r.page(ctx)
 		if from.Time != nil { // it may lie ahead
 			page.Events = slices.DeleteFunc(page.Events, func(e LoggedEvent) bool { return e.At < *from.Time })
 		}
 		if err == nil && (first || len(page.Events) > 0) {
 			err = send(page)
 		}
-		if atEnd := cursor.Offset() >= end.Offset; err != nil || atEnd && !follow {
+		if err != nil || atEnd && !follow {
 			return err
-		} else if atEnd {
-			if err := e.await(ctx, appName, grown, func() bool { now, _ := e.log(appName, topicName); return now == log }); err != nil {
+		}
+		if atEnd {
+			r.watchEnds(ctx)
+			grown, err := await(ctx, e, appName, r.grown, stillThere)
+			for ; err == nil; grown = <-r.grown {
+				r.ends[grown.shard], r.watched[grown.shard], err = grown.end, false, grown.err
+				if len(r.grown) == 0 {
+					break
+				}
+			}
+			if err != nil {
 				return err
 			}
-			end = e.ledger.End(log)
 		}
 	}
-	return ctx.Err()
+	return context.Cause(ctx)
 }
 
-// await waits for a signal, for as long as what is being followed is still part of its app.
-func (e *Engine) await(ctx context.Context, appName string, signal <-chan struct{}, stillThere func() bool) error {
+// await waits for news, for as long as what is being followed is still part of its app.
+func await[T any](ctx context.Context, e *Engine, appName string, news <-chan T, stillThere func(*app.App) bool) (none T, _ error) {
 	for {
-		in, err := e.instance(appName)
-		if err != nil {
-			return err
-		}
-		replaced := in.state().replaced
-		if !stillThere() {
-			return fault.NotFound.Errorf("a deploy of %s has removed what was being followed", appName)
+		changed := e.changed.Next()
+		state := e.node.Catalog()
+		if entry := state.App(appName); entry == nil {
+			return none, noSuchApp(state, appName)
+		} else if !stillThere(entry.App) {
+			return none, fault.NotFound.Errorf("a deploy of %s has removed what was being followed", appName)
 		}
 		select {
-		case <-signal:
-			return nil
-		case <-replaced:
+		case item := <-news:
+			return item, nil
+		case <-changed:
 		case <-ctx.Done():
-			return ctx.Err()
-		case <-e.life.Done():
-			return errClosed
+			return none, context.Cause(ctx)
 		}
 	}
 }
 
-func (e *Engine) readPage(log topic.Log, cursor *topic.Cursor, end topic.End) (page EventPage, _ error) {
-	err := e.read(func() error {
-		for room := newPageRoom(0); ; cursor.Advance() {
-			event, err := cursor.Peek(e.db, end)
-			if event == nil || !room.take(len(event.Key)+len(event.Headers)+value.Size(event.Payload)) {
-				return err
-			}
-			page.Events = append(page.Events, LoggedEvent{*event, formatPosition(log, cursor.Offset()+1)})
-		}
-	})
-	page.Position = formatPosition(log, cursor.Offset())
-	return page, err
+// reader has a cursor in each shard's log. It outlives versions of the app, so its targets name none.
+type reader struct {
+	engine  *Engine
+	log     topic.Log
+	cursors []*topic.Cursor
+	ends    []uint64
+	watched []bool
+	grown   chan growth
 }
 
-func (e *Engine) consumerKey(appName, topicName, consumer string) (topic.Log, []byte, error) {
-	log, err := e.log(appName, topicName)
-	if err == nil && (consumer == "" || len(consumer) > limit.Name) {
-		err = fault.Invalid.Errorf("a consumer's name must have 1 to %d bytes", limit.Name)
-	}
-	return log, append(keys.Consumers.Of(uint32(log)), consumer...), err
+type growth struct {
+	shard int
+	end   uint64
+	err   error
 }
 
-// CommitPosition stores how far a named consumer has read.
-func (e *Engine) CommitPosition(ctx context.Context, appName, topicName, consumer, position string) error {
-	log, key, err := e.consumerKey(appName, topicName, consumer)
+func (e *Engine) openReader(ctx context.Context, a *app.App, topicName string, from Start) (*reader, error) {
+	spec, err := a.Topic(topicName)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if _, err := e.parsePosition(log, position); err != nil {
-		return err
+	r := &reader{engine: e, log: topic.Log(spec.ID), watched: make([]bool, e.shards()), grown: make(chan growth, e.shards())}
+	spans, err := e.seek(ctx, a, r.log, from)
+	for _, s := range spans {
+		r.cursors, r.ends = append(r.cursors, r.log.Cursor(s.From)), append(r.ends, s.End)
 	}
-	var b pebble.Batch
-	keys.Set(&b, key, []byte(position))
-	return e.write(ctx, &b)
+	return r, err
 }
 
-// Position returns what CommitPosition stored, which is empty if it has stored nothing.
-func (e *Engine) Position(_ context.Context, appName, topicName, consumer string) (position string, _ error) {
-	_, key, err := e.consumerKey(appName, topicName, consumer)
-	if err == nil {
-		err = e.read(func() (err error) { position, err = keys.Get(e.db, key); return err })
+func (r *reader) page(ctx context.Context) (page EventPage, atEnd bool, _ error) {
+	offsets := make([]uint64, len(r.cursors))
+	for room := newPageRoom(0); ; {
+		var next *wire.Event
+		from := 0
+		for shard, c := range r.cursors {
+			event, err := r.peek(ctx, shard)
+			if err != nil {
+				return page, false, err
+			}
+			if offsets[shard] = c.Offset(); event != nil && (next == nil || event.At < next.At) {
+				next, from = event, shard
+			}
+		}
+		if next == nil || !room.take(len(next.Key)+len(next.Headers)+value.Size(next.Payload)) {
+			page.Position = formatPosition(r.log, offsets)
+			return page, next == nil, nil
+		}
+		offsets[from]++
+		page.Events = append(page.Events, LoggedEvent{*next, formatPosition(r.log, offsets)})
+		r.cursors[from].Advance()
 	}
-	return position, err
+}
+
+func (r *reader) peek(ctx context.Context, shard int) (*wire.Event, error) {
+	for c := r.cursors[shard]; ; {
+		if event, err := c.Next(); event != nil || err != nil || c.Supplied() >= r.ends[shard] {
+			return event, err
+		}
+		page, err := r.engine.ops.fetch(ctx, target{Shard: uint32(shard)}, fetchPart{r.log, c.Supplied(), r.ends[shard]})
+		if err != nil {
+			return nil, err
+		}
+		c.Supply(page)
+	}
+}
+
+// watchEnds has each shard tell grown when its log has grown.
+func (r *reader) watchEnds(ctx context.Context) {
+	for shard, end := range r.ends {
+		if !r.watched[shard] {
+			r.watched[shard] = true
+			go func() {
+				end, err := r.engine.ops.awaitEnd(ctx, target{Shard: uint32(shard)}, fetchPart{Log: r.log, From: end})
+				r.grown <- growth{shard, end, err}
+			}()
+		}
+	}
+}
+
+type fetchPart struct {
+	Log      topic.Log
+	From, To uint64
+}
+
+// fetch needs no barrier, since To is known to have committed.
+func (l *leader) fetch(_ context.Context, _ target, q fetchPart) (topic.Page, error) {
+	if l.Ledger.End(q.Log).Offset < q.To { // then it has been deposed, and does not know yet
+		return topic.Page{}, fault.ErrMoved
+	}
+	return q.Log.Fetch(l.DB(), q.From, q.To, pageBytes/4)
+}
+
+func (l *leader) awaitEnd(ctx context.Context, _ target, q fetchPart) (uint64, error) {
+	grown, stop := l.Ledger.Listen(q.Log)
+	defer stop()
+	for l.Ledger.End(q.Log).Offset <= q.From {
+		select {
+		case <-grown:
+		case <-ctx.Done():
+			return 0, context.Cause(ctx)
+		}
+	}
+	return l.Ledger.End(q.Log).Offset, nil
 }

@@ -2,14 +2,13 @@ package engine
 
 import (
 	"context"
-	"slices"
+	"errors"
 	"sync"
 
-	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/batchrepr"
-
-	"github.com/grainmill/grainmill/internal/cell"
-	"github.com/grainmill/grainmill/internal/keys"
+	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/notify"
+	"github.com/grainmill/grainmill/internal/peer"
+	"github.com/grainmill/grainmill/internal/shard"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/table"
 )
@@ -22,172 +21,94 @@ type Change struct {
 }
 
 // ChangePage is some changes in order. A watch begins with a listing of every grain, and lists them again
-// if it has fallen too far behind. A grain that a listing lacks is gone.
+// if it has fallen too far behind or a shard has changed leaders. A grain that a listing lacks is gone.
 type ChangePage struct {
 	ListingStarts, ListingEnds bool
 	Changes                    []Change
 }
 
-// watcherBytes is how far a watcher may fall behind before its changes are dropped for a listing.
-const watcherBytes = 16 << 20
+var errGap = errors.New("the watch may have missed a change")
 
-type watcher struct {
-	table   table.Table
-	key     *string
-	signal  chan struct{}
-	changes []Change
-	bytes   int
-	behind  bool
-}
-
-// watches takes the changes to grains from the epochs as they commit. Every write changes a grain's head.
-type watches struct {
-	mu      sync.Mutex
-	byTable map[uint32][]*watcher
-}
-
-func (ws *watches) observe(_ uint64, writes []byte) {
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	if len(ws.byTable) == 0 {
-		return
-	}
-	for r := batchrepr.Read(writes); ; {
-		kind, stored, head, ok, _ := r.Next() // Pebble has just applied these bytes
-		if !ok {
-			return
-		}
-		if keys.Space(stored[0]) != keys.Grains || kind == pebble.InternalKeyKindRangeDelete {
-			continue
-		}
-		if watchers := ws.byTable[keys.ID(stored)]; len(watchers) > 0 {
-			if key, name := watchers[0].table.SplitKey(stored); len(name) == 0 {
-				h := cell.ParseHead(string(head))
-				for _, w := range watchers {
-					w.add(Change{Key: key, Value: h.Value, Deleted: !h.Exists()})
-				}
+// Watch sends the committed changes of a table, or of one grain, until ctx ends.
+func (e *Engine) Watch(ctx context.Context, appName, tableName string, key *string, send func(ChangePage) error) error {
+	ctx, cancel := notify.Both(ctx, e.life)
+	defer cancel()
+	w := &watch{engine: e, app: appName, table: tableName, send: send}
+	_, err := withApp(ctx, e, appName, func(a *app.App) (none, error) {
+		spec, err := a.Table(tableName)
+		if w.shards = make([]uint32, e.shards()); key != nil {
+			w.Key = new(string)
+			spec, *w.Key, err = locate(a, tableName, *key)
+			w.shards = []uint32{e.home(a, *w.Key).Shard}
+		} else {
+			for i := range w.shards {
+				w.shards[i] = uint32(i)
 			}
 		}
+		if err == nil {
+			w.Table = table.Of(spec)
+		}
+		return none{}, err
+	})
+	for err == nil || errors.Is(err, errGap) {
+		err = w.run(ctx)
 	}
+	return err
 }
 
-func (w *watcher) add(c Change) {
-	if w.behind || w.key != nil && *w.key != c.Key {
-		return
-	}
-	w.changes = append(w.changes, c)
-	if w.bytes += 64 + len(c.Key) + value.Size(c.Value); w.bytes > watcherBytes {
-		w.changes, w.behind = nil, true
-	}
-	select {
-	case w.signal <- struct{}{}:
-	default:
-	}
+type watch struct {
+	watchPart
+	engine     *Engine
+	app, table string
+	shards     []uint32
+	send       func(ChangePage) error
 }
 
-func (ws *watches) join(w *watcher) (leave func()) {
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	if ws.byTable == nil {
-		ws.byTable = map[uint32][]*watcher{}
+// run makes one listing of the shards' listings, and then passes on their changes until there is a gap.
+func (w *watch) run(ctx context.Context) error {
+	var streams sync.WaitGroup
+	defer streams.Wait()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	pages, listed := make(chan ChangePage), make(chan none)
+	for _, shard := range w.shards {
+		streams.Go(func() { cancel(w.stream(ctx, shard, pages, listed)) })
 	}
-	id := w.table.ID
-	ws.byTable[id] = append(ws.byTable[id], w)
-	return func() {
-		ws.mu.Lock()
-		defer ws.mu.Unlock()
-		if ws.byTable[id] = slices.DeleteFunc(ws.byTable[id], func(x *watcher) bool { return x == w }); len(ws.byTable[id]) == 0 {
-			delete(ws.byTable, id)
+	stillThere := func(a *app.App) bool { now, _ := a.Table(w.table); return now != nil && now.ID == w.Table.ID }
+	for first, listing := true, len(w.shards); ; first = false {
+		page, err := await(ctx, w.engine, w.app, pages, stillThere)
+		if err != nil {
+			return err
 		}
-	}
-}
-
-// Watch sends the committed changes of a table, or of one grain, until ctx ends. Send must return once
-// ctx has ended, and ctx must end before the engine is closed.
-func (e *Engine) Watch(ctx context.Context, appName, tableName string, key *string, send func(ChangePage) error) error {
-	a, err := e.App(appName)
-	if err != nil {
-		return err
-	}
-	spec, err := a.Table(tableName)
-	if key != nil {
-		var canonical string
-		spec, canonical, err = locate(a, tableName, *key)
-		key = &canonical
-	}
-	if err != nil {
-		return err
-	}
-	w := &watcher{table: table.Of(spec), key: key, signal: make(chan struct{}, 1), behind: true}
-	defer e.watches.join(w)()
-	for {
-		e.watches.mu.Lock()
-		changes, behind := w.changes, w.behind
-		w.changes, w.bytes = nil, 0
-		e.watches.mu.Unlock()
-		pages := changePager{send: send, room: newPageRoom(0)}
-		if behind {
-			pages.err = e.read(func() error { return e.list(w, &pages) })
+		if page.ListingStarts = first; page.ListingEnds {
+			if listing--; listing == 0 {
+				close(listed)
+			}
+			page.ListingEnds = listing == 0
 		}
-		for _, c := range changes {
-			pages.add(c)
-		}
-		if len(pages.page.Changes) > 0 || pages.page.ListingEnds {
-			pages.flush()
-		}
-		if pages.err != nil {
-			return pages.err
-		}
-		stillThere := func() bool { now, _ := e.table(appName, tableName); return now != nil && now.ID == spec.ID }
-		if err := e.await(ctx, appName, w.signal, stillThere); err != nil {
+		if err := w.send(page); err != nil {
 			return err
 		}
 	}
 }
 
-// list sends the grains as they are at the moment from which the watcher gets changes again.
-func (e *Engine) list(w *watcher, pages *changePager) (err error) {
-	e.watches.mu.Lock()
-	snapshot := e.db.NewSnapshot()
-	w.behind = false
-	e.watches.mu.Unlock()
-	defer snapshot.Close()
-
-	pages.page.ListingStarts = true
-	add := func(key string, head *cell.Head) bool {
-		return !head.Exists() || pages.add(Change{Key: key, Value: head.Value})
-	}
-	if w.key == nil {
-		err = w.table.Scan(snapshot, Range{}, add)
-	} else {
-		var head cell.Head
-		head, err = w.table.Grain(snapshot, *w.key).Head()
-		add(*w.key, &head)
-	}
-	if pages.page.ListingEnds = true; err != nil {
-		return err
-	}
-	return pages.err
-}
-
-type changePager struct {
-	send func(ChangePage) error
-	page ChangePage
-	room pageRoom
-	err  error
-}
-
-func (p *changePager) add(c Change) bool {
-	for !p.room.take(len(c.Key) + value.Size(c.Value)) {
-		p.flush()
-	}
-	p.page.Changes = append(p.page.Changes, c)
-	return p.err == nil
-}
-
-func (p *changePager) flush() {
-	if p.err == nil {
-		p.err = p.send(p.page)
-	}
-	p.page, p.room = ChangePage{}, newPageRoom(0)
+func (w *watch) stream(ctx context.Context, id uint32, pages chan<- ChangePage, listed <-chan none) error {
+	begun := false
+	return w.engine.node.Route(ctx, id, func(leader shard.NodeID) error {
+		if begun {
+			return errGap
+		}
+		return w.engine.ops.watch.Call(ctx, leader, addressed[watchPart]{target{Shard: id}, w.watchPart}, func(ctx context.Context, page ChangePage) error {
+			begun = true
+			if err := peer.Into(pages)(ctx, page); err != nil || !page.ListingEnds {
+				return err
+			}
+			select {
+			case <-listed:
+				return nil
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		})
+	})
 }

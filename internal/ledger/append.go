@@ -10,9 +10,9 @@ import (
 	"github.com/grainmill/grainmill/topic"
 )
 
-// Repeats reports whether the append's id has been seen, and if so gives res the first outcome, or a
+// repeats reports whether the append's id has been seen, and if so gives res the first outcome, or a
 // conflict. Only an append that was stored leaves a receipt, so a refused one may come again under its id.
-func (a *Append) Repeats(db pebble.Reader, now int64, res *Result) (bool, error) {
+func (a *Append) repeats(db pebble.Reader, now int64, res *Result) (bool, error) {
 	if a.ID == "" {
 		return false, nil
 	}
@@ -30,18 +30,18 @@ func (a *Append) Repeats(db pebble.Reader, now int64, res *Result) (bool, error)
 
 func (a *Append) scope() string { return receipt.Scope(receipt.ForAppend, uint32(a.Log), a.ID, "") }
 
-// Try returns what would come of the append if it were the next command, and stores nothing.
-func (a *Append) Try(db pebble.Reader, now int64) (*Result, error) {
-	res := &Result{clock: now}
-	repeats, err := a.Repeats(db, now, res)
+// Try stores nothing, and finds out if the append has been stored, or would conflict.
+func (a *Append) Try(db pebble.Reader, now int64) (res *Result, repeats bool, err error) {
+	res = &Result{clock: now}
+	repeats, err = a.repeats(db, now, res)
 	if !repeats && err == nil && a.HasIDs {
 		_, err = a.dropRepeats(db, new(pebble.Batch), res)
 	}
-	return res, err
+	return res, repeats, err
 }
 
 func (l *Ledger) applyAppend(a *Append, b *pebble.Batch, res *Result) error {
-	if repeats, err := a.Repeats(l.db, res.clock, res); repeats || err != nil || !l.admits(a.App, a.Version, res) {
+	if repeats, err := a.repeats(l.db, res.clock, res); repeats || err != nil || !l.admits(a.App, a.Version, res) {
 		return err
 	}
 	events := a.Events

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/keys"
 )
 
 // Plan is the step from Old, which is empty for a new app, to New.
@@ -49,6 +50,10 @@ func NewPlan(old, next *app.App, lastID uint32, drop []string) (*Plan, error) {
 		}
 	}
 	p.matchSubscriptions()
+	p.markScattered()
+	if p.LastID > keys.MaxID {
+		p.problems = append(p.problems, fmt.Errorf("the server has used up its %d ids for topics, tables, actions and subscriptions", keys.MaxID))
+	}
 	return p, errors.Join(p.problems...)
 }
 
@@ -106,6 +111,22 @@ func (p *Plan) matchSubscriptions() {
 	}
 }
 
+// markScattered finds the subscriptions whose events may have to change shards. A mark outlives its reason,
+// as the topic or the subscription's outboxes may still hold such events.
+func (p *Plan) markScattered() {
+	for _, t := range p.New.Topics {
+		was, _ := p.Old.Topic(t.Name)
+		t.HasRows = was != nil && was.ID == t.ID && was.HasRows ||
+			slices.ContainsFunc(p.New.Actions, func(a *app.Action) bool { return slices.Contains(a.KeepsTime, t.Name) })
+	}
+	for _, s := range p.New.Subscriptions {
+		from, _ := p.New.Topic(s.Topic)
+		to, _ := p.New.Table(s.Table)
+		s.Scattered = from.HasRows || s.KeyField != "" || s.OneGrain || s.Lanes == 0 && to.KeyType == app.KeyLong && from.KeyType != app.KeyLong ||
+			slices.ContainsFunc(p.Old.Subscriptions, func(was *app.Subscription) bool { return was.ID == s.ID && was.Scattered })
+	}
+}
+
 // Both versions have been validated, so what they refer to exists.
 
 func tableID(a *app.App, name string) uint32 {
@@ -120,6 +141,9 @@ func topicID(a *app.App, name string) uint32 {
 
 // IDs returns the ids under which an app stores anything.
 func IDs(a *app.App) []uint32 {
+	if a.ID == 0 {
+		return nil
+	}
 	ids := []uint32{a.ID}
 	for _, t := range a.Topics {
 		ids = append(ids, t.ID)

@@ -92,6 +92,10 @@ func (r *Reader) eventFields(e *Event) (payload string) {
 	return r.Text()
 }
 
+// DrawnID starts an idempotency key that was drawn for one request, and so never comes with another body.
+// No text starts with it.
+const DrawnID = "\xff"
+
 // Headers is an encoded set of names and values.
 type Headers string
 

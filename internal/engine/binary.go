@@ -1,0 +1,115 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/catalog"
+)
+
+// The catalogue has the plugins' binaries, and the files under plugins/ are only a cache.
+
+func hashFile(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	h := sha256.New()
+	_, err = io.Copy(h, f)
+	return hex.EncodeToString(h.Sum(nil)), err
+}
+
+// storeBinary puts a file in the catalogue, unless it is there, and returns its hash.
+func (e *Engine) storeBinary(ctx context.Context, path string) (string, error) {
+	hash, err := hashFile(path)
+	if err != nil {
+		return "", err
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	if _, err := e.node.Sync(ctx); err != nil {
+		return "", err
+	}
+	return hash, e.read(func() error {
+		return catalog.StoreBinary(e.node.CatalogDB(), hash, f, func(b *pebble.Batch) error {
+			_, err := e.node.Propose(ctx, catalog.Write(b))
+			return err
+		})
+	})
+}
+
+// dropBinaries takes the binaries of versions that have ended, or never began, out of the catalogue.
+func (e *Engine) dropBinaries(ctx context.Context, versions ...*app.App) {
+	released := map[string]bool{}
+	for _, a := range versions {
+		for _, p := range a.Plugins {
+			released[p.Hash] = true
+		}
+	}
+	var b pebble.Batch
+	state, err := e.node.Sync(ctx)
+	if err == nil {
+		err = e.read(func() error { return state.DropBinaries(e.node.CatalogDB(), &b, released) })
+	}
+	if err == nil && !b.Empty() {
+		_, err = e.node.Propose(ctx, catalog.Write(&b))
+	}
+	if err != nil && ctx.Err() == nil {
+		e.config.Logger.Warn("old plugin binaries remain until a later deploy", "error", err)
+	}
+}
+
+func (e *Engine) pluginDir() string { return filepath.Join(e.config.Dir, "plugins") }
+
+// extractBinary returns the path of a file that has the binary.
+func (e *Engine) extractBinary(hash string) (string, error) {
+	path, err := filepath.Abs(filepath.Join(e.pluginDir(), hash))
+	if found, _ := hashFile(path); found == hash || err != nil {
+		return path, err
+	}
+	if err := os.MkdirAll(e.pluginDir(), 0o700); err != nil {
+		return "", err
+	}
+	// A child that is forked while the file is open would keep it from being run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	f, err := os.CreateTemp(e.pluginDir(), "new-")
+	if err != nil {
+		return "", err
+	}
+	defer os.Remove(f.Name())
+	err = e.read(func() error { return catalog.CopyBinary(e.node.CatalogDB(), hash, f) })
+	if err := errors.Join(err, f.Chmod(0o700), f.Close()); err != nil {
+		return "", err
+	}
+	return path, os.Rename(f.Name(), path)
+}
+
+// removeBinaries deletes the files of a program that has ended, unless another needs them.
+func (e *Engine) removeBinaries(a *app.App) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, plugin := range a.Plugins {
+		needed := plugin.Hash == "" || e.node.Catalog().Binaries()[plugin.Hash]
+		for _, p := range e.programs {
+			needed = needed || slices.ContainsFunc(p.app.Plugins, func(x app.Plugin) bool { return x.Hash == plugin.Hash })
+		}
+		if !needed {
+			_ = os.Remove(filepath.Join(e.pluginDir(), plugin.Hash)) // it may never have been extracted
+		}
+	}
+}

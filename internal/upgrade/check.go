@@ -1,0 +1,134 @@
+package upgrade
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/grainmill/grainmill/grain"
+	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/keys"
+	"github.com/grainmill/grainmill/table"
+	"github.com/grainmill/grainmill/topic"
+)
+
+// Inspection returns what to ask of a shard, given every shard's cursors.
+func (p *Plan) Inspection(shard uint32, cursors []Cursors) Inspection {
+	q := Inspection{App: p.Old.ID, Subscriptions: map[uint32]topic.Log{}, Taken: Cursors{}}
+	for _, t := range p.Old.Topics {
+		q.Topics = append(q.Topics, topic.Log(t.ID))
+	}
+	for _, s := range p.Old.Subscriptions {
+		q.Subscriptions[s.ID] = topic.Log(topicID(p.Old, s.Topic))
+	}
+	for _, t := range p.Old.Tables {
+		losing := Losing{Table: table.Of(t), Gone: p.gone(t.ID)}
+		for _, a := range p.lostActions(t) {
+			losing.Actions = append(losing.Actions, a.ID)
+		}
+		if losing.Gone && !p.consents(t.Name) || !losing.Gone && losing.Actions != nil {
+			q.Tables = append(q.Tables, losing)
+		}
+	}
+	for _, receiver := range cursors {
+		for sender, offsets := range receiver {
+			q.Taken[sender] = append(q.Taken[sender], offsets[shard])
+		}
+	}
+	return q
+}
+
+func (p *Plan) gone(id uint32) bool { return !slices.Contains(IDs(p.New), id) }
+
+func (p *Plan) lostActions(t *app.Table) []*app.Action {
+	return slices.DeleteFunc(p.Old.ActionsOf(t.Name), func(a *app.Action) bool {
+		return slices.ContainsFunc(p.New.Actions, func(next *app.Action) bool { return next.ID == a.ID }) || p.consents(a.Name, t.Name+"."+a.Name)
+	})
+}
+
+// Check refuses a plan that would strand or repeat something that the shards hold.
+func (p *Plan) Check(shards []Holdings) error {
+	events, uses := map[uint32]uint64{}, map[uint32]string{}
+	for _, h := range shards {
+		for id, n := range h.Events {
+			events[id] += n
+		}
+		for id, what := range h.Uses {
+			uses[id] = cmp.Or(uses[id], what)
+		}
+	}
+	p.problems = nil
+	p.checkTopics(events, uses)
+	for _, t := range p.Old.Tables {
+		if p.gone(t.ID) {
+			if uses[t.ID] != "" {
+				p.needConsent(fmt.Sprintf("table %s is gone, and has %s", t.Name, uses[t.ID]), t.Name)
+			}
+			continue
+		}
+		for _, a := range p.lostActions(t) {
+			if name := t.Name + "." + a.Name; uses[a.ID] != "" {
+				p.needConsent(fmt.Sprintf("action %s is gone, and has %s", name, uses[a.ID]), name)
+			}
+		}
+	}
+	return errors.Join(p.problems...)
+}
+
+func (p *Plan) checkTopics(events map[uint32]uint64, uses map[uint32]string) {
+	for _, t := range p.Old.Topics {
+		switch {
+		case !p.gone(t.ID):
+		case events[t.ID] > 0:
+			p.needConsent(fmt.Sprintf("topic %s is gone, and holds %d events", t.Name, events[t.ID]), t.Name)
+		case uses[t.ID] != "":
+			p.needConsent(fmt.Sprintf("topic %s is gone, and has events on their way to it", t.Name), t.Name)
+		}
+	}
+	for _, s := range p.Old.Subscriptions {
+		if p.gone(s.ID) && events[s.ID] > 0 {
+			p.needConsent(fmt.Sprintf("subscription %s is gone, and has yet to process %d events", s.Name, events[s.ID]),
+				s.Name, s.Topic, s.Table, s.Action, s.Table+"."+s.Action)
+		}
+	}
+	for _, s := range p.New.Subscriptions {
+		if held := events[topicID(p.New, s.Topic)]; held > 0 && s.Start == app.StartUnset && !slices.Contains(IDs(p.Old), s.ID) {
+			p.problems = append(p.problems, fmt.Errorf(
+				"subscription %s is new, and topic %s already holds %d events; give it `start: oldest`, `start: now` or a time", s.Name, s.Topic, held))
+		}
+	}
+}
+
+// Switch stages a shard's step from the version with these ids to the next: the removal of what goes, and the
+// cursors of new subscriptions.
+func Switch(b *pebble.Batch, db pebble.Reader, logs Logs, old []uint32, next *app.App) error {
+	kept := IDs(next)
+	for _, id := range old {
+		if !slices.Contains(kept, id) {
+			keys.Drop(b, id)
+		}
+	}
+	for _, s := range next.Subscriptions {
+		if slices.Contains(old, s.ID) {
+			continue
+		}
+		log := topic.Log(topicID(next, s.Topic))
+		end := logs.End(log)
+		offset, err := log.First(db, end)
+		switch {
+		case err != nil:
+		case s.Start == app.StartNow:
+			offset = end.Offset
+		case s.Start == app.StartAtTime:
+			offset, err = log.SeekTime(db, end, s.StartTime.UnixMilli())
+		}
+		if err != nil {
+			return err
+		}
+		grain.WriteCursor(b, s.ID, offset)
+	}
+	return nil
+}
