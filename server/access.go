@@ -64,12 +64,14 @@ var methodAccess = map[string]access{
 	pb.Grainmill_RetryDead_FullMethodName:      writers,
 	pb.Grainmill_DropDead_FullMethodName:       writers,
 	pb.Grainmill_SetAside_FullMethodName:       writers,
+	pb.Cluster_ClusterStatus_FullMethodName:    callers,
 	pb.Admin_Deploy_FullMethodName:             deployers,
 	pb.Admin_Remove_FullMethodName:             appAdmins,
 }
 
 var serviceAccess = map[string]access{
 	pb.Admin_ServiceDesc.ServiceName:                                 admins,
+	pb.Cluster_ServiceDesc.ServiceName:                               admins,
 	pb.Tokens_ServiceDesc.ServiceName:                                admins,
 	grpc_health_v1.Health_ServiceDesc.ServiceName:                    anyone,
 	grpc_reflection_v1.ServerReflection_ServiceDesc.ServiceName:      callers,

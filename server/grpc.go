@@ -36,6 +36,7 @@ func (s *Server) newGRPC() *grpc.Server {
 	pb.RegisterAdminServer(g, &admin{server: s})
 	pb.RegisterTokensServer(g, tokenService{server: s})
 	s.sources.RegisterEventService(g, allowEvent)
+	pb.RegisterClusterServer(g, clusterService{server: s})
 	s.health = health.NewServer()
 	for name := range g.GetServiceInfo() {
 		s.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)

@@ -39,6 +39,9 @@ var routes = []route{
 	{"POST /v1/tokens", "", admins, (*request).createToken},
 	{"DELETE /v1/tokens/{name}", "", admins, (*request).revokeToken},
 
+	{"GET /v1/cluster", "", callers, (*request).clusterStatus},
+	{"DELETE /v1/cluster/nodes/{node}", "", admins, (*request).removeNode},
+
 	{"GET /v1/apps", "", callers, (*request).listApps},
 	{"POST /v1/apps", "drop", deployers, (*request).deploy},
 	{"GET " + appPath, "", members, (*request).describeApp},

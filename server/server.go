@@ -22,6 +22,7 @@ import (
 	"github.com/grainmill/grainmill/handler"
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/auth"
+	"github.com/grainmill/grainmill/internal/cluster"
 	"github.com/grainmill/grainmill/internal/connector/source"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
@@ -49,6 +50,17 @@ type Config struct {
 	AdminToken  string       // replaces the one in DATA/admin.token
 	Logger      *slog.Logger // by default, text on standard error
 
+	// Peer is the address of the peer port, which makes the server a node of a cluster.
+	Peer string
+	// Advertise is the HOST at which others reach ports that listen on every address. With a PORT, that
+	// replaces the peer port's.
+	Advertise string
+	// Join is the gRPC addresses of members, separated by commas. It needs the cluster's AdminToken, and
+	// counts only while Data is empty.
+	Join string
+	// Shards is how many a new data directory has: by default 8 with Peer, and else 1.
+	Shards int
+
 	// Actions run inside this process, with Options. [Server.Deploy] then builds and starts no plugins.
 	Actions handler.Actions
 	Options []handler.Option
@@ -71,6 +83,7 @@ type Server struct {
 	inProcess *bufconn.Listener // for Client, under TLS
 
 	grpcPort, httpPort net.Listener
+	peerPort           net.Listener // nil for a lone server
 	grpc               *grpc.Server
 	health             *health.Server
 	http               *http.Server
@@ -114,9 +127,16 @@ func (s *Server) open() (err error) {
 	if s.config.Actions != nil || s.config.Options != nil {
 		config.Linked = s.config.Actions.Program(s.config.Options...)
 	}
+	if err := s.placeInCluster(&config); err != nil {
+		return err
+	}
 	if s.engine, err = engine.Open(config); err != nil {
 		return err
 	}
+	go func() {
+		<-s.engine.Node().Done()
+		s.stop(s.engine.Node().Err())
+	}()
 	s.service = &service{engine: s.engine, stopping: s.stopping}
 	if s.token, err = adminToken(s.config.Data, s.config.AdminToken); err != nil {
 		return err
@@ -134,6 +154,14 @@ func (s *Server) Addr() string { return s.grpcPort.Addr().String() }
 // HTTPAddr returns the address of the HTTP API.
 func (s *Server) HTTPAddr() string { return s.httpPort.Addr().String() }
 
+// PeerAddr returns the address of the peer port, which is empty if there is none.
+func (s *Server) PeerAddr() string {
+	if s.peerPort == nil {
+		return ""
+	}
+	return s.peerPort.Addr().String()
+}
+
 // Done is closed when the server stops serving: at Close, or if it fails. Close then returns the failure.
 func (s *Server) Done() <-chan struct{} { return s.stopping.Done() }
 
@@ -145,7 +173,9 @@ var errStopping = fault.Unavailable.Errorf("the server is stopping")
 func (s *Server) shutDown() error {
 	s.stop(errStopping)
 	var errs []error
-	if cause := context.Cause(s.stopping); !errors.Is(cause, errStopping) {
+	if cause := context.Cause(s.stopping); errors.Is(cause, cluster.ErrRemoved) {
+		s.config.Logger.Info("this node has been removed from its cluster")
+	} else if !errors.Is(cause, errStopping) {
 		errs = append(errs, cause)
 	}
 	if s.grpc != nil {
@@ -161,6 +191,9 @@ func (s *Server) shutDown() error {
 	}
 	if s.engine != nil {
 		errs = append(errs, s.engine.Close())
+	}
+	if s.peerPort != nil {
+		s.peerPort.Close() // the engine has, unless it never opened
 	}
 	return errors.Join(errs...)
 }

@@ -44,8 +44,17 @@ func secure(config *server.Config) (err error) {
 	}
 	if f.adminTokenFile != "" {
 		config.AdminToken, err = readToken(f.adminTokenFile)
+	} else if config.Join != "" {
+		config.AdminToken, err = clientToken()
 	}
 	return err
+}
+
+func clientToken() (string, error) {
+	if remoteFlags.tokenFile != "" {
+		return readToken(remoteFlags.tokenFile)
+	}
+	return strings.TrimSpace(os.Getenv("GRAINMILL_TOKEN")), nil
 }
 
 func readToken(path string) (string, error) {
@@ -62,11 +71,9 @@ func readToken(path string) (string, error) {
 
 // credentials returns a client's token and TLS settings, from the flags or the environment.
 func credentials() (options []client.Option, err error) {
-	token := strings.TrimSpace(os.Getenv("GRAINMILL_TOKEN"))
-	if remoteFlags.tokenFile != "" {
-		if token, err = readToken(remoteFlags.tokenFile); err != nil {
-			return nil, err
-		}
+	token, err := clientToken()
+	if err != nil {
+		return nil, err
 	}
 	if token != "" {
 		options = append(options, client.WithToken(token))

@@ -73,6 +73,10 @@ func addServerFlags(cmd *cobra.Command, config *server.Config) {
 	flags.StringVar(&config.Listen, "listen", server.DefaultListen, "the gRPC `ADDR`; port 0 picks a free one")
 	flags.StringVar(&config.HTTP, "http", server.DefaultHTTP, "the HTTP `ADDR`; port 0 picks a free one")
 	flags.BoolVar(&config.RequireAuth, "require-auth", false, "ask for a token or client certificate on every call, even on loopback")
+	flags.StringVar(&config.Peer, "peer", "", "the `ADDR` for the other nodes of a cluster, such as 127.0.0.1:5058")
+	flags.StringVar(&config.Advertise, "advertise", "", "the `HOST` at which others reach this node, or the HOST:PORT of its peer port")
+	flags.StringVar(&config.Join, "join", "", "join the cluster of the member whose --listen is `ADDR[,ADDR...]`, with its admin token")
+	flags.IntVar(&config.Shards, "shards", 0, "how many shards a new data directory has, for good (default 8 with --peer, and else 1)")
 	addServerSecurityFlags(cmd)
 }
 
@@ -86,7 +90,11 @@ func serve(ctx context.Context, config server.Config, meanwhile func(context.Con
 	if err != nil {
 		return err
 	}
-	note("listening grpc=%s http=%s", s.Addr(), s.HTTPAddr())
+	if s.PeerAddr() == "" {
+		note("listening grpc=%s http=%s", s.Addr(), s.HTTPAddr())
+	} else {
+		note("listening grpc=%s http=%s peer=%s", s.Addr(), s.HTTPAddr(), s.PeerAddr())
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {

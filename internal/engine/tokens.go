@@ -14,7 +14,7 @@ import (
 
 // Token is a token of the catalogue. It must not be changed.
 type Token struct {
-	catalog.Token
+	auth.Token
 	Valid context.Context // ends when the token is revoked or expires
 	end   context.CancelFunc
 }
@@ -40,13 +40,13 @@ func (e *Engine) currentTokens() (map[string]*Token, map[auth.Hash]*Token) {
 	for _, stored := range state.Tokens {
 		t := ts.byHash[stored.Hash]
 		if t == nil {
-			if t = (&Token{Token: stored}); t.Expires != 0 {
+			if t = (&Token{Token: stored.Token}); t.Expires != 0 {
 				t.Valid, t.end = context.WithDeadline(context.Background(), time.UnixMilli(t.Expires))
 			} else {
 				t.Valid, t.end = context.WithCancel(context.Background())
 			}
 		}
-		byName[t.Name], byHash[t.Hash] = t, t
+		byName[t.Name], byHash[stored.Hash] = t, t
 	}
 	for hash, t := range ts.byHash {
 		if byHash[hash] == nil {

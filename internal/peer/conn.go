@@ -54,6 +54,7 @@ func (m *Mesh) dial(ctx context.Context, id shard.NodeID, protocol string) (net.
 		}
 		return nil
 	}, protocol)}
+	dialer.Config.ServerName = "from-" + string(m.self) // in the clear, for logs and for whoever carries it
 	return dialer.DialContext(ctx, "tcp", to.Addr)
 }
 
@@ -86,7 +87,7 @@ func (m *Mesh) admit(secure *tls.Conn) {
 	ctx, cancel := context.WithTimeout(m.life, handshakePatience)
 	defer cancel()
 	if err := secure.HandshakeContext(ctx); err != nil {
-		m.config.Logger.Debug("refused a peer", "from", secure.RemoteAddr(), "error", err)
+		m.config.Logger.Debug("refused a peer", "addr", secure.RemoteAddr(), "claims", secure.ConnectionState().ServerName, "error", err)
 		secure.Close()
 		return
 	}

@@ -18,10 +18,11 @@ import (
 type Server struct {
 	*Process
 	Data, Addr, HTTPAddr string
+	PeerAddr             string
 	t                    testing.TB
 }
 
-var listening = regexp.MustCompile(`listening grpc=(\S+) http=(\S+)\n`)
+var listening = regexp.MustCompile(`listening grpc=(\S+) http=(\S+)(?: peer=(\S+))?\n`)
 
 // Start starts a server with arguments such as "serve", or "run" and an app, and waits until it is ready.
 func Start(t testing.TB, args ...string) *Server {
@@ -40,7 +41,7 @@ func (s *Server) Restart(args ...string) {
 	s.Process = Spawn(s.t, Command(s.t, append(args, "--data", s.Data, "--listen", s.Addr, "--http", s.HTTPAddr)...))
 	s.AwaitOutput("listening grpc=")
 	addrs := listening.FindStringSubmatch(s.Stderr())
-	s.Addr, s.HTTPAddr = addrs[1], addrs[2]
+	s.Addr, s.HTTPAddr, s.PeerAddr = addrs[1], addrs[2], addrs[3]
 }
 
 // TokenFile returns the path of the admin token.
