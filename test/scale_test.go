@@ -57,7 +57,7 @@ func memory() (stats runtime.MemStats) {
 }
 
 func TestPendingTimersStayOnDisk(t *testing.T) {
-	const timers, bytesEach = 50_000, 16 // less than the shortest name and time would take
+	const timers, bytesEach = 50_000, 8 // no more than its due time would take
 	r := newRig(t, scaleApp, scaleActions, engine.Config{FS: vfs.Default, Dir: t.TempDir(), MemTableBytes: 256 << 10, Tuning: grain.Tuning{WakePage: 256}})
 	heapAfter := func(from, to int) int64 {
 		var packed []byte
