@@ -10,6 +10,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"os/signal"
@@ -27,6 +28,8 @@ type bench struct {
 	scratch string
 	binary  string
 	figures map[string]float64
+
+	serverLog io.Writer // if set, it takes the log of the servers that start
 }
 
 // report prints a figure and keeps it for the ratios.

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,7 +55,8 @@ func (b *bench) serve(data string, flags ...string) (*node, error) {
 	var said strings.Builder
 	for lines := bufio.NewScanner(stderr); lines.Scan(); said.WriteString(lines.Text() + "\n") {
 		if found := listening.FindStringSubmatch(lines.Text()); found != nil {
-			go func() { _, _ = io.Copy(os.Stderr, stderr) }() // it ends with the server
+			log := cmp.Or[io.Writer](b.serverLog, os.Stderr)
+			go func() { _, _ = io.Copy(log, stderr) }() // it ends with the server
 			n.addr, n.httpAddr = found[1], found[2]
 			n.Client, err = client.Dial(n.addr)
 			return n, err

@@ -403,7 +403,9 @@ func TestSecretsAreSentAndNeverShown(t *testing.T) {
 		http.Error(w, fmt.Sprint(r.URL, r.Header, password), http.StatusBadRequest)
 	}))
 	defer web.Close()
-	p := (&peer{answer: func(r received) (string, error) { return "", status.Error(codes.Unauthenticated, r.md.Get("authorization")[0]) }}).start(t)
+	p := (&peer{answer: func(r received) (string, error) {
+		return "", status.Error(codes.Unauthenticated, r.md.Get("authorization")[0])
+	}}).start(t)
 	b := run(t, `
 		topics: [{topic_name: t}]
 		sinks:

@@ -7,8 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/bufbuild/protocompile"
+	"github.com/bufbuild/protocompile/parser/fastscan"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/proto"
@@ -27,7 +29,7 @@ const maxDescriptors = 4 << 20
 // directories, all relative to dir. An import is looked for in those directories, in dir, and then beside each
 // file. It also returns the files that it read, even with an error.
 func Compile(dir string, paths []string) (descriptors []byte, read []string, _ error) {
-	c := &compilation{ready: map[string]*descriptorpb.FileDescriptorProto{}}
+	c := &compilation{ready: map[string]*descriptorpb.FileDescriptorProto{}, imports: map[string][]string{}}
 	var files []string
 	for _, path := range paths {
 		if !filepath.IsAbs(path) {
@@ -35,7 +37,7 @@ func Compile(dir string, paths []string) (descriptors []byte, read []string, _ e
 		}
 		found, err := c.list(path)
 		if err != nil {
-			return nil, c.read, err
+			return nil, c.opened(), err
 		}
 		files = append(files, found...)
 	}
@@ -44,27 +46,31 @@ func Compile(dir string, paths []string) (descriptors []byte, read []string, _ e
 		c.roots = append(c.roots, filepath.Dir(file))
 	}
 	for _, file := range files {
-		c.names = append(c.names, c.nameOf(file))
+		c.names = append(c.names, c.nameOf(file, files))
 	}
 	slices.Sort(c.names)
-	compiler := protocompile.Compiler{MaxParallelism: 1, Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(c.resolve))}
+	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(c.resolve))}
 	compiled, err := compiler.Compile(context.Background(), slices.Compact(c.names)...)
 	if err != nil {
-		return nil, c.read, err
+		return nil, c.opened(), err
 	}
 	set := new(descriptorpb.FileDescriptorSet)
 	for _, file := range compiled {
 		addFile(set, file)
 	}
 	if descriptors, err = (proto.MarshalOptions{Deterministic: true}).Marshal(set); err != nil {
-		return nil, c.read, err
+		return nil, c.opened(), err
 	}
-	return descriptors, c.read, limit.Check("the set of descriptors", len(descriptors), maxDescriptors)
+	return descriptors, c.opened(), limit.Check("the set of descriptors", len(descriptors), maxDescriptors)
 }
 
 type compilation struct {
-	roots, names, read []string
-	ready              map[string]*descriptorpb.FileDescriptorProto // from descriptor sets
+	roots, names []string
+	ready        map[string]*descriptorpb.FileDescriptorProto // from descriptor sets
+	imports      map[string][]string                          // by path
+
+	mu   sync.Mutex // the compiler opens files from several goroutines
+	read []string
 }
 
 // list returns the .proto files that a path stands for, and takes in a descriptor set.
@@ -101,7 +107,9 @@ func (c *compilation) list(path string) (files []string, _ error) {
 }
 
 func (c *compilation) open(path string) (*os.File, error) {
+	c.mu.Lock()
 	c.read = append(c.read, path)
+	c.mu.Unlock()
 	info, err := os.Stat(path)
 	if err == nil {
 		err = limit.Check(path, int(info.Size()), maxDescriptors)
@@ -112,27 +120,58 @@ func (c *compilation) open(path string) (*os.File, error) {
 	return os.Open(path)
 }
 
-// nameOf returns the name by which the others import a file: its path from the first root that holds it.
-func (c *compilation) nameOf(file string) string {
-	for _, root := range c.roots {
+func (c *compilation) opened() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.read)
+}
+
+// nameOf returns the name by which another listed file imports a file, as under two names it would define
+// everything twice. If none does, it is the file's path from the first root that holds it.
+func (c *compilation) nameOf(file string, listed []string) string {
+	var names []string
+	for _, root := range c.roots { // its own directory is one
 		if name, err := filepath.Rel(root, file); err == nil && filepath.IsLocal(name) {
-			return filepath.ToSlash(name)
+			names = append(names, filepath.ToSlash(name))
 		}
 	}
-	return filepath.Base(file)
+	for _, other := range listed {
+		for _, name := range c.importsOf(other) {
+			if slices.Contains(names, name) {
+				return name
+			}
+		}
+	}
+	return names[0]
+}
+
+func (c *compilation) importsOf(path string) []string {
+	if _, known := c.imports[path]; !known {
+		c.imports[path] = nil
+		if text, err := c.openText(path); err == nil {
+			defer text.Close()
+			found, _ := fastscan.Scan(path, text) // the compiler reports what is wrong with it
+			for _, imported := range found.Imports {
+				c.imports[path] = append(c.imports[path], imported.Path)
+			}
+		}
+	}
+	return c.imports[path]
+}
+
+func (c *compilation) openText(path string) (io.ReadCloser, error) {
+	file, err := c.open(path)
+	return struct {
+		io.Reader
+		io.Closer
+	}{transform.NewReader(file, unicode.BOMOverride(transform.Nop)), file}, err
 }
 
 func (c *compilation) resolve(name string) (protocompile.SearchResult, error) {
 	if file := c.ready[name]; file != nil {
 		return protocompile.SearchResult{Proto: file}, nil
 	}
-	return (&protocompile.SourceResolver{ImportPaths: c.roots, Accessor: func(path string) (io.ReadCloser, error) {
-		file, err := c.open(path)
-		return struct {
-			io.Reader
-			io.Closer
-		}{transform.NewReader(file, unicode.BOMOverride(transform.Nop)), file}, err
-	}}).FindFileByPath(name)
+	return (&protocompile.SourceResolver{ImportPaths: c.roots, Accessor: c.openText}).FindFileByPath(name)
 }
 
 // addFile adds a file after those that it imports.
