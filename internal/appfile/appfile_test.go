@@ -40,6 +40,7 @@ func exampleApp() *app.App {
 			{Name: "customers", KeyType: app.KeyString},
 			{Name: "takings.hourly", KeyType: app.KeyString},
 			{Name: "prices", KeyType: app.KeyString},
+			{Name: "sink.accounts", KeyType: app.KeyString},
 		},
 		Actions: []*app.Action{
 			{
@@ -65,6 +66,7 @@ func exampleApp() *app.App {
 						"reading (shop string, paid long, amount double); partition by shop; on event time paid",
 				},
 			},
+			{Table: "sink.accounts", Name: "deliver", Type: app.TypeSink, Timeout: 40 * time.Second, Internal: true},
 		},
 		Subscriptions: []*app.Subscription{
 			{Name: "newOrders", Topic: "orders", Table: "orders", Action: "place"},
@@ -73,7 +75,20 @@ func exampleApp() *app.App {
 				KeyField: "customer", Start: app.StartOldest,
 			},
 			{Name: "payments", Topic: "payments", Table: "takings.hourly", Action: "hourly", KeyField: "shop"},
+			{Name: "accounts", Topic: "hourly_takings", Table: "sink.accounts", Action: "deliver", Lanes: 64},
 		},
+		Sources: []*app.Source{{
+			Name: "tills", Type: app.HTTP, URL: "http://127.0.0.1:8006/payments", Topic: "payments", MaxMessage: 16 << 20, TerminationWait: 5 * time.Second,
+			Map: app.Mapping{Format: app.JSON, Attributes: map[string]string{"shop": "trp:X-Shop"}},
+		}},
+		Sinks: []*app.Sink{{
+			Name: "accounts", Type: app.GRPC, Topic: "hourly_takings", URL: "grpc://127.0.0.1:8888/org.wso2.grpc.EventService/consume",
+			Headers: app.Headers{Templates: map[string]string{"stream.id": "Takings", "Shop": "{{shop}}"}}, Timeout: 30 * time.Second, TLS: &app.TLS{},
+			Channel: app.Channel{
+				IdleTimeout: 1800 * time.Second, KeepAliveTimeout: 20 * time.Second, TerminationWait: 5 * time.Second,
+				MaxAttempts: 5, RetryBuffer: 16777216, CallBuffer: 1048576,
+			},
+		}},
 	}
 }
 

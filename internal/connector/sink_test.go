@@ -251,13 +251,13 @@ func TestARefusalInAStreamCostsOneEvent(t *testing.T) {
 		return "{}", nil
 	}}
 	b := run(t, "protos: gauge.proto\ntopics: [{topic_name: t}]\nsinks: [{sink_name: s, type: grpc, topic_name: t, url: 'grpc://%s/Feed/pour'}]", p.start(t).addr)
-	b.append("t", `{"name":"a"}`, `{"name":"b"}`, `{"name":"bad"}`, `{"nmae":"c"}`, `{"name":"d"}`)
+	b.append("t", `{"name":"a"}`, `{"name":"b"}`, `{"name":"bad"}`, `{"label":"c"}`, `{"name":"d"}`)
 	b.drain()
 	equal(t, slices.Compact(slices.Sorted(slices.Values(p.messages("name")))), "a", "b", "d")
 	if dead := b.dead(); len(dead) != 2 {
 		t.Errorf("dead letters: %+v", dead)
 	}
-	contains(t, b.dead(), "bad name", `no field "nmae"`)
+	contains(t, b.dead(), "bad name", `no field "label"`)
 }
 
 func TestFromOneServerToAnother(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/handler"
 	"github.com/grainmill/grainmill/handler/handlertest"
+	"github.com/grainmill/grainmill/internal/appfile"
 	"github.com/grainmill/grainmill/internal/connector/frame"
 	"github.com/grainmill/grainmill/internal/testbed"
 	"github.com/grainmill/grainmill/server"
@@ -269,6 +270,10 @@ func TestAnExposedSourceIsRefusedOnceItsHostIsKnown(t *testing.T) {
 	t.Setenv("CONNECTOR_HOST", "0.0.0.0")
 	err := start(t, server.Config{}).deploy("topics: [{topic_name: t}]\nsources: [{source_name: s, type: http, topic_name: t, url: 'http://${CONNECTOR_HOST}:1/'}]")
 	contains(t, err, "not loopback", "allow_anonymous")
+	optedOut := "@source(type='grpc', receiver.url='grpc://0.0.0.0:1/EventService/consume', allow.anonymous='true') define stream S (a int);"
+	if !must(appfile.Parse("app.siddhi", []byte(optedOut))).Sources[0].AllowAnonymous {
+		t.Error("allow.anonymous is lost")
+	}
 }
 
 func TestTheKitNeitherListensNorDials(t *testing.T) {

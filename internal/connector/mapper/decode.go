@@ -138,7 +138,8 @@ func (d *Decoder) assemble(record, inner value.Value, o Origin, typed bool) (val
 	asked, _ := membersOf(o.Request) // a topic has taken it, so the first of two members will do
 	b := append(make([]byte, 0, value.Size(inner)+64), '{')
 	for _, p := range d.picks {
-		found, isText := gjson.Result{}, !typed
+		var found gjson.Result
+		isText := !typed
 		switch {
 		case p.property != "":
 			if text, ok := o.Property(p.property); ok {

@@ -161,9 +161,10 @@ func jsonTemplate(s Spec, t *Template) (Encoder, error) {
 	quoted, inside, sample := make([]bool, len(t.fields)), false, ""
 	for i, text := range t.texts {
 		for j := 0; j < len(text); j++ {
-			if text[j] == '\\' {
+			switch text[j] {
+			case '\\':
 				j++
-			} else if text[j] == '"' {
+			case '"':
 				inside = !inside
 			}
 		}

@@ -63,7 +63,8 @@ func wellKnown(m protoreflect.MessageDescriptor) bool {
 }
 
 func checkFit(name string, t schema.Type, f protoreflect.FieldDescriptor) error {
-	fits, noun := false, f.Kind().String()
+	var fits bool
+	noun := f.Kind().String()
 	switch kind := f.Kind(); {
 	case t == schema.Object:
 		fits = true

@@ -22,10 +22,10 @@ import (
 
 // call is one gRPC call of a source.
 type call struct {
-	engine Engine
-	life   context.Context // ends with the port
-	stream grpc.ServerStream
-	md     metadata.MD
+	sources *Sources
+	life    context.Context // ends with the port
+	stream  grpc.ServerStream
+	md      metadata.MD
 	// route picks the inlet of a message, and checks that the caller may use it.
 	route  func(*message) (*inlet, error)
 	events bool // its messages are Events of EventService
@@ -40,14 +40,10 @@ type call struct {
 func (s *Sources) RegisterEventService(g *grpc.Server, allow func(ctx context.Context, right Right, app string) error) {
 	handler := func(method string) grpc.StreamHandler {
 		return func(_ any, stream grpc.ServerStream) error {
-			c := &call{engine: s.Engine, life: s.Stopping, stream: stream, events: true}
+			c := &call{sources: s, life: s.Stopping, stream: stream, events: true}
 			may := func(in *inlet) error { return allow(stream.Context(), in.right(), in.app) }
 			c.route = func(m *message) (*inlet, error) {
-				name := c.nameIn(m, service.StreamID, service.Sequence)
-				if len(s.shared.Load().byName[route{method, name}]) == 0 {
-					s.catchUp() // another node may have taken the deploy
-				}
-				return s.shared.Load().find(method, name, may)
+				return s.shared.Load().find(method, c.nameIn(m, service.StreamID, service.Sequence), may)
 			}
 			return c.serve(method == service.Consume)
 		}
@@ -135,6 +131,7 @@ func (c *call) answer() (frame.Frame, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	c.sources.catchUp()
 	m, err := c.open(f)
 	if err != nil {
 		return nil, err
@@ -146,7 +143,7 @@ func (c *call) answer() (frame.Frame, error) {
 	if err := c.checkSize(in, f); err != nil {
 		return nil, status.Error(codes.ResourceExhausted, err.Error())
 	}
-	body, err := in.answer(c.stream.Context(), c.engine, &m)
+	body, err := in.answer(c.stream.Context(), c.sources.Engine, &m)
 	if c.events {
 		body = service.Event{Payload: wire.View(body)}.Marshal()
 	}

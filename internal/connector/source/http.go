@@ -80,6 +80,7 @@ func (p *port) admitHTTP(r *http.Request) (*inlet, error) {
 	if _, password, ok := r.BasicAuth(); ok {
 		authorization = "Bearer " + password
 	}
+	p.catchUp()
 	in := p.routes.Load().byPath[cleanPath(r.URL.Path)]
 	if in == nil {
 		return nil, fault.NotFound.Errorf("no source of this port has the path %.200q", r.URL.Path)

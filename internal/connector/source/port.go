@@ -96,7 +96,7 @@ func (p *place) readURL(in *inlet) (address string, _ error) {
 
 // port is a listener of sources. It outlives the deploys that leave its socket alone, and so do its streams.
 type port struct {
-	*Config
+	*Sources
 	socket
 	listener net.Listener
 	routes   atomic.Pointer[routes]
@@ -201,7 +201,7 @@ func (p *port) turnAwayStrangers(srv any, stream grpc.ServerStream, _ *grpc.Stre
 
 func (p *port) handleGRPC(_ any, stream grpc.ServerStream) error {
 	path, _ := grpc.MethodFromServerStream(stream)
-	c, authorization := &call{engine: p.Engine, life: p.life, stream: stream}, authorizationOf(stream.Context())
+	c, authorization := &call{sources: p.Sources, life: p.life, stream: stream}, authorizationOf(stream.Context())
 	may := func(in *inlet) error { return p.allow(in, authorization) }
 	if in := p.routes.Load().byPath[path]; in != nil {
 		c.route = func(*message) (*inlet, error) {

@@ -17,7 +17,7 @@ func RegisterReflection(g *grpc.Server) { registerReflection(g, g, newRoutes) }
 func registerReflection(g *grpc.Server, services reflection.ServiceInfoProvider, current func() *routes) {
 	options := reflection.ServerOptions{Services: services, DescriptorResolver: descriptors(current)}
 	grpc_reflection_v1.RegisterServerReflectionServer(g, reflection.NewServerV1(options))
-	grpc_reflection_v1alpha.RegisterServerReflectionServer(g, reflection.NewServer(options)) //nolint:staticcheck // many clients know no other
+	grpc_reflection_v1alpha.RegisterServerReflectionServer(g, reflection.NewServer(options)) // many clients know no other
 }
 
 type portServices struct{ *port }

@@ -108,6 +108,7 @@ func (s *Sources) Close() {
 // Problems says why sources of an app do not listen.
 func (s *Sources) Problems(app string) []string { return (*s.problems.Load())[app] }
 
+// catchUp follows a deploy that another node has taken. It is cheap, so requests do not wait for the next tick.
 func (s *Sources) catchUp() {
 	if !s.mu.TryLock() { // whoever holds it syncs
 		return
@@ -257,7 +258,7 @@ func (s *Sources) openPort(number uint16, r *routes, reserved map[netip.AddrPort
 		return nil
 	}
 	place := r.inlets[0].place
-	p := &port{Config: &s.Config, socket: place.socket, listener: reserved[place.addr]}
+	p := &port{Sources: s, socket: place.socket, listener: reserved[place.addr]}
 	if delete(reserved, place.addr); p.listener == nil {
 		if p.listener, err = listen(place.addr); err != nil {
 			return err

@@ -87,6 +87,7 @@ type held struct {
 }
 
 func (in *intake) take(batch []frame.Frame) error {
+	in.sources.catchUp()
 	for _, f := range batch {
 		if err := in.add(f); err != nil {
 			return cmp.Or(in.flush(), err)
@@ -106,7 +107,9 @@ func (in *intake) add(f frame.Frame) error {
 	default: // it has no app of its own, so it joins the dead letters of the message before it
 		return in.refuse(&m, cmp.Or(cause, err), true)
 	}
-	if target != in.inlet || len(in.packed)+len(f) > api.BatchBytes || target.Action != "" {
+	// A conflict of ids may leave a batch stored in some shards, and only events with ids can safely be sent again.
+	mixes := len(in.held) > 0 && (in.held[0].id == "") != (m.id == "")
+	if target != in.inlet || mixes || len(in.packed)+len(f) > api.BatchBytes || target.Action != "" {
 		if err := in.flush(); err != nil {
 			return err
 		}
@@ -152,9 +155,9 @@ func (in *intake) store(batch []held) error {
 	packed, target := in.packed[batch[0].start:batch[len(batch)-1].end], in.inlet
 	err := in.persist(func(ctx context.Context, id string) (err error) {
 		if target.Action != "" {
-			_, err = target.invoke(ctx, in.engine, packed, id)
+			_, err = target.invoke(ctx, in.sources.Engine, packed, id)
 		} else {
-			_, err = in.engine.Append(ctx, target.app, target.Topic, id, packed)
+			_, err = in.sources.Engine.Append(ctx, target.app, target.Topic, id, packed)
 		}
 		return err
 	})
@@ -176,7 +179,7 @@ func (in *intake) bury() error {
 		return nil
 	}
 	return in.persist(func(ctx context.Context, id string) error {
-		_, err := in.inlet.callTable(ctx, in.engine, in.inlet.Name, actionRefuse, id, letters)
+		_, err := in.inlet.callTable(ctx, in.sources.Engine, in.inlet.Name, actionRefuse, id, letters)
 		return err
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -113,9 +114,7 @@ const (
 // appendLetter encodes a message for refuse.
 func (in *inlet) appendLetter(b []byte, m *message, cause error, final bool) []byte {
 	headers, body := map[string]string{}, m.body
-	for name, text := range m.keptHeaders() {
-		headers[name] = text
-	}
+	maps.Copy(headers, m.keptHeaders())
 	for _, name := range in.Decoder.Properties {
 		if text, ok := m.property(name); ok && utf8.ValidString(text) {
 			headers[name] = text
