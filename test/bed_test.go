@@ -3,18 +3,24 @@ package test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"iter"
 	"log/slog"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/handler"
+	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/testbed"
 	"github.com/grainmill/grainmill/server"
 )
+
+// An app must behave alike wherever it runs, so the tests that use a bed can be run on a cluster too.
+var nodes = flag.Int("nodes", 1, "run each bed's app on a cluster of this many nodes")
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
@@ -32,6 +38,7 @@ type bed struct {
 	config server.Config
 	server *server.Server
 	client *client.Client
+	others []*server.Server // of its cluster
 }
 
 // start runs an app with its actions linked in, or with none, on its plugins.
@@ -44,6 +51,9 @@ func startWith(t *testing.T, definition string, config server.Config) *bed {
 	t.Helper()
 	config.Data, config.Listen, config.HTTP = t.TempDir(), "127.0.0.1:0", "127.0.0.1:0"
 	b := &bed{t: t, ctx: testbed.Context(t), config: config}
+	if *nodes > 1 {
+		b.config.Peer, b.config.Shards, b.config.AdminToken = "127.0.0.1:0", 5, auth.NewSecret()
+	}
 	b.open()
 	t.Cleanup(b.close)
 	check(t, b.deploy(definition))
@@ -57,11 +67,29 @@ func (b *bed) open() {
 	check(b.t, err)
 	b.client, err = b.server.Client()
 	check(b.t, err)
+	if *nodes == 1 {
+		return
+	}
+	b.config.Peer, b.others = b.server.PeerAddr(), nil
+	for i := range *nodes - 1 {
+		config := b.config
+		config.Data, config.Peer, config.Join = filepath.Join(config.Data, fmt.Sprint("node", i)), "127.0.0.1:0", b.server.Addr()
+		other, err := server.Start(config)
+		check(b.t, err)
+		b.others = append(b.others, other)
+	}
+	testbed.Eventually(b.t, "the cluster to settle", func() bool {
+		cluster, err := b.client.Cluster(b.ctx)
+		return err == nil && cluster.Settled()
+	})
 }
 
 func (b *bed) close() {
 	b.t.Helper()
 	check(b.t, errors.Join(b.client.Close(b.ctx), b.server.Close()))
+	for _, other := range b.others {
+		check(b.t, other.Close())
+	}
 }
 
 func (b *bed) restart() {
