@@ -115,7 +115,7 @@ func (d *Decoder) readProtobuf() error {
 	}
 	d.records = func(raw string, emit func(value.Value) error) error {
 		m := dynamicpb.NewMessage(message)
-		if err := (proto.UnmarshalOptions{RecursionLimit: maxProtoDepth}).Unmarshal(wire.Bytes(raw), m); err != nil {
+		if err := unmarshal(raw, m); err != nil {
 			return fmt.Errorf("the message is not a %s: %w", message.FullName(), err)
 		}
 		b, err := w.appendFields(make([]byte, 0, 2*len(raw)+128), m, true)
@@ -125,6 +125,16 @@ func (d *Decoder) readProtobuf() error {
 		return emit(value.FromValidJSON(wire.View(b)))
 	}
 	return nil
+}
+
+// unmarshal survives protobuf's panic at a dynamic message whose map entry repeats its key under another wire type.
+func unmarshal(raw string, m proto.Message) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%v", p)
+		}
+	}()
+	return proto.UnmarshalOptions{RecursionLimit: maxProtoDepth}.Unmarshal(wire.Bytes(raw), m)
 }
 
 // slot is a place in a message that an event's field fills.

@@ -55,6 +55,11 @@ func TestCompile(t *testing.T) {
 	}
 }
 
+func takes(b []byte, m proto.Message) (ok bool) {
+	defer func() { _ = recover() }() // protobuf panics at some malformed maps
+	return proto.Unmarshal(b, m) == nil
+}
+
 // The hand-written reader agrees with protobuf's on every message that the latter takes, and so does the writer.
 func FuzzEvent(f *testing.F) {
 	descriptor := must(service.EventFiles().FindDescriptorByName("eventservice.Event")).(protoreflect.MessageDescriptor)
@@ -65,7 +70,7 @@ func FuzzEvent(f *testing.F) {
 		ownErr := e.Unmarshal(b)
 		for _, b := range [][]byte{b, e.Marshal()} {
 			m := dynamicpb.NewMessage(descriptor)
-			if proto.Unmarshal(b, m) != nil {
+			if !takes(b, m) {
 				return
 			}
 			headers := m.Get(descriptor.Fields().Get(1)).Map()
