@@ -42,6 +42,16 @@ func Spawn(t testing.TB, cmd *exec.Cmd) *Process {
 // PID returns the process id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
+// Ended reports whether the process has ended.
+func (p *Process) Ended() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 // Stdout returns what the process has written to standard output so far.
 func (p *Process) Stdout() string { return p.stdout.String() }
 
@@ -52,12 +62,7 @@ func (p *Process) Stderr() string { return p.stderr.String() }
 func (p *Process) AwaitOutput(text string) {
 	p.t.Helper()
 	Eventually(p.t, "the output "+text, func() bool {
-		ended := false
-		select {
-		case <-p.exited:
-			ended = true
-		default:
-		}
+		ended := p.Ended()
 		found := strings.Contains(p.Stdout(), text) || strings.Contains(p.Stderr(), text)
 		if ended && !found {
 			p.t.Fatalf("%s ended without writing %q", p.cmd, text)
