@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -37,7 +38,7 @@ func appendCommand() *cobra.Command {
 		topic := a.client.Topic(a.Name, args[0])
 		var total client.Appended
 		var events []client.Event
-		err = file.pump(ctx, args[1:], func(in *os.File, format records.Format) (ingest.Source, error) {
+		err = file.pump(ctx, args[1:], func(in io.Reader, format records.Format) (ingest.Source, error) {
 			return ingest.Events(in, format, a.App, args[0], keying)
 		}, func(ctx context.Context, items []ingest.Item) error {
 			events = events[:0]
@@ -78,7 +79,7 @@ func loadCommand() *cobra.Command {
 	cmd.RunE = withTable(func(ctx context.Context, t remoteTable, args []string) error {
 		loading.Key = optional(cmd, "key")
 		var total show.Count
-		err := file.pump(ctx, args, func(in *os.File, format records.Format) (ingest.Source, error) {
+		err := file.pump(ctx, args, func(in io.Reader, format records.Format) (ingest.Source, error) {
 			return ingest.Writes(in, format, t.model, loading)
 		}, func(ctx context.Context, items []ingest.Item) error {
 			writes := make([]client.Write, len(items))
@@ -119,7 +120,7 @@ func (f *fileFlags) add(cmd *cobra.Command) {
 }
 
 // pump stores the records of the file that args names, or of standard input.
-func (f *fileFlags) pump(ctx context.Context, args []string, open func(*os.File, records.Format) (ingest.Source, error), store ingest.Store) error {
+func (f *fileFlags) pump(ctx context.Context, args []string, open func(io.Reader, records.Format) (ingest.Source, error), store ingest.Store) error {
 	format, err := records.ParseFormat(f.format)
 	if err != nil {
 		return err
@@ -135,7 +136,13 @@ func (f *fileFlags) pump(ctx context.Context, args []string, open func(*os.File,
 			format = records.FormatOfFile(name)
 		}
 	}
-	source, err := open(in, format)
+	var input io.Reader = in
+	if !isTerminal(in) { // a bar would overwrite what is being typed
+		read, stop := showBytes(ctx, "storing", sizeOf(in))
+		defer stop()
+		input = io.TeeReader(in, read)
+	}
+	source, err := open(input, format)
 	if err != nil {
 		return err
 	}

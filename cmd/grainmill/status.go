@@ -31,7 +31,9 @@ func waitCommand() *cobra.Command {
 		RunE: withApp(func(ctx context.Context, a remoteApp, _ []string) error {
 			bounded, cancel := within(ctx, timeout)
 			defer cancel()
+			stop := showBacklog(ctx, a)
 			settled, err := a.client.Settle(bounded, a.Name)
+			stop()
 			if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, client.ErrUnavailable) {
 				return fmt.Errorf("timed out after %v with %s still at work; see `grainmill status %[2]s`", timeout, a.Name)
 			} else if err != nil {
