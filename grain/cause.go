@@ -1,5 +1,7 @@
 package grain
 
+import "slices"
+
 // An app with many timers is never quiet, so a wait must tell their work from the rest. The cause of a
 // message is the due time of the timer that it stems from, through any number of sends, or else 0. A grain
 // and an epoch have the earliest cause of their messages.
@@ -35,4 +37,24 @@ func (d *Dispatcher) onlyLaterTimers(w *waiter) bool {
 		}
 	}
 	return true
+}
+
+// causeMark says that no mail from an offset on has this cause or an earlier one.
+type causeMark struct {
+	cause int64
+	end   uint64
+}
+
+func (o *outbox) noteCause(cause int64, end uint64) {
+	o.causes = append(slices.DeleteFunc(o.causes, func(m causeMark) bool { return m.cause >= cause || m.end <= o.done }), causeMark{cause, end})
+}
+
+// endOfCause returns an offset that a receiver has reached once it has all mail with a cause up to a time.
+func (o *outbox) endOfCause(upTo int64) (end uint64) {
+	for _, m := range o.causes {
+		if m.cause <= upTo {
+			end = m.end
+		}
+	}
+	return end
 }

@@ -237,7 +237,7 @@ func (d *Dispatcher) patience() time.Duration {
 		most = min(most, d.spare.shedAt.Sub(d.wall))
 	}
 	if len(d.waiters) > 0 || d.anyHeld() {
-		most = min(most, crashPause/4)
+		most = min(most, crashPause/25)
 	}
 	return max(most, 0)
 }

@@ -54,6 +54,7 @@ type epoch struct {
 	began     time.Time // when it was first seen to hold something
 	moved     bool      // it must commit, even with no writes: a cursor has moved
 	clocked   bool      // likewise: the log's clock must move
+	mailed    bool      // likewise, for mail that it has sent or taken
 	urgent    bool      // a caller waits for it
 	published map[topic.Log]*outgoing
 	mail      [][]byte // by shard: what is not yet in published
@@ -73,7 +74,7 @@ func (d *Dispatcher) afterCommit(f func()) {
 }
 
 func (d *Dispatcher) dirty() bool {
-	return d.open.grains > 0 || d.open.moved || d.open.clocked || !d.open.writes.Empty()
+	return d.open.grains > 0 || d.open.moved || d.open.mailed || d.open.clocked || !d.open.writes.Empty()
 }
 
 func (d *Dispatcher) full() bool {
@@ -228,5 +229,5 @@ func (d *Dispatcher) finishEpoch(err error) {
 		t.wakes.sealed = nil
 	}
 	d.finishIntake()
-	d.finishExchange()
+	d.finishExchange(e)
 }

@@ -84,7 +84,7 @@ func (d *Dispatcher) planExchange() error {
 
 // connectShard sets up both directions between this shard and another, for an app or a subscription.
 func (d *Dispatcher) connectShard(owner, shard uint32, f *forwarder) (*inlet, error) {
-	d.outboxes[Outbox(owner, shard)] = &outbox{forwarder: f}
+	d.outboxes[Outbox(owner, shard)] = &outbox{forwarder: f, causes: []causeMark{{0, d.Ledger.End(Outbox(owner, shard)).Offset}}}
 	offset, err := ReadCursor(d.db, keys.Pair(owner, shard))
 	in := &inlet{owner: owner, shard: shard, cursor: Outbox(owner, d.Home).Cursor(offset), saved: offset, done: offset}
 	d.inlets = append(d.inlets, in)
@@ -156,7 +156,12 @@ func (d *Dispatcher) sealExchange(b *pebble.Batch) {
 	}
 }
 
-func (d *Dispatcher) finishExchange() {
+func (d *Dispatcher) finishExchange(e *epoch) {
+	for log := range e.published {
+		if o := d.outboxes[log]; o != nil && o.forwarder == nil {
+			o.noteCause(e.cause, d.Ledger.End(log).Offset)
+		}
+	}
 	d.pullNews = true
 	for _, in := range d.inlets {
 		in.done = in.saved
@@ -166,10 +171,16 @@ func (d *Dispatcher) finishExchange() {
 	}
 }
 
-func (d *Dispatcher) traffic(owner uint32) (t Traffic) {
+// traffic leaves out the mail that stems from timers due after a time.
+func (d *Dispatcher) traffic(owner uint32, upTo int64) Traffic {
+	t := Traffic{Sent: make([]uint64, d.Shards), Taken: make([]uint64, d.Shards)}
 	for _, in := range d.inlets {
-		if in.owner == owner {
-			t.add(Traffic{Sent: d.Ledger.End(Outbox(owner, in.shard)).Offset, Taken: in.cursor.Offset()})
+		if in.owner != owner {
+			continue
+		}
+		t.Sent[in.shard], t.Taken[in.shard] = d.Ledger.End(Outbox(owner, in.shard)).Offset, in.cursor.Offset()
+		if owner == d.App.ID {
+			t.Sent[in.shard] = d.outboxes[Outbox(owner, in.shard)].endOfCause(upTo)
 		}
 	}
 	return t

@@ -33,6 +33,7 @@ const (
 // dispatch gives a job to every grain that can take one.
 func (d *Dispatcher) dispatch() {
 	for _, r := range d.runners {
+		r.elsewhere = r.session.OtherHasFloor()
 		d.releaseHeld(r)
 	}
 	for d.ready.len() > 0 && d.err == nil {
@@ -51,7 +52,9 @@ func (d *Dispatcher) dispatch() {
 		}
 	}
 	for _, r := range d.runners {
-		r.flush()
+		if r.flush(); r.flying == 0 && r.crasher == nil {
+			r.session.YieldFloor()
+		}
 	}
 	d.again = d.again || d.ready.len() > 0
 }
@@ -84,7 +87,7 @@ func (d *Dispatcher) offer(g *grain) {
 			}
 		}
 	}
-	if (g.trouble != nil || g.runner.suspects > 0) && d.hold(g) {
+	if (g.trouble != nil || g.runner.suspects > 0 || g.runner.elsewhere) && d.hold(g) {
 		return
 	}
 	d.send(g)
@@ -117,6 +120,7 @@ func (d *Dispatcher) send(g *grain) {
 }
 
 func (r *runner) flush() {
+	r.session.Jobs.Store(int32(r.jobs))
 	if r.frame != nil {
 		r.session.Send(r.frame)
 		r.frame = nil
@@ -124,6 +128,7 @@ func (r *runner) flush() {
 }
 
 func (d *Dispatcher) takeSlot(g *grain) int {
+	g.runner.jobs++
 	if n := len(d.freeSlots); n > 0 {
 		slot := d.freeSlots[n-1]
 		d.slots[slot], d.freeSlots = g, d.freeSlots[:n-1]
@@ -135,6 +140,7 @@ func (d *Dispatcher) takeSlot(g *grain) int {
 
 func (d *Dispatcher) freeSlot(slot int) {
 	g := d.slots[slot]
+	g.runner.jobs--
 	d.slots[slot], d.freeSlots, g.place = nil, append(d.freeSlots, slot), resting
 	if g.trouble != nil {
 		g.runner.landed(g)

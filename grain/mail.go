@@ -13,7 +13,7 @@ import (
 )
 
 // Mail is sends and publishes for another shard, encoded as a turn's effects are. Many make one event of
-// the outbox.
+// the outbox, whose time is their earliest cause.
 
 func (d *Dispatcher) mailMessage(shard, table uint32, key, message string) {
 	b := wire.AppendString(wire.AppendUint(append(d.openMail(shard), byte(wire.EffectSend)), uint64(table)), key)
@@ -27,8 +27,9 @@ func (d *Dispatcher) mailEvent(shard, topic uint32, event string) {
 
 func (d *Dispatcher) openMail(shard uint32) []byte {
 	if d.open.mail == nil {
-		d.open.mail, d.open.moved = make([][]byte, d.Shards), true
+		d.open.mail, d.open.mailed = make([][]byte, d.Shards), true
 	}
+	d.open.cause = min(d.open.cause, d.cause)
 	if len(d.open.mail[shard]) >= blockBytes {
 		d.closeMail(shard)
 	}
@@ -37,7 +38,7 @@ func (d *Dispatcher) openMail(shard uint32) []byte {
 
 func (d *Dispatcher) closeMail(shard uint32) {
 	if mail := d.open.mail[shard]; len(mail) > 0 {
-		event := wire.AppendEvent(make([]byte, 0, len(mail)+16), &wire.Event{Payload: value.SharedBytes(wire.View(mail))})
+		event := wire.AppendEvent(make([]byte, 0, len(mail)+16), &wire.Event{Time: d.open.cause, HasTime: true, Payload: value.SharedBytes(wire.View(mail))})
 		d.open.log(Outbox(d.App.ID, shard), wire.View(event), false, 0)
 		d.open.mail[shard] = mail[:0]
 	}
@@ -52,9 +53,10 @@ func (d *Dispatcher) admitMail() {
 			in := d.mail[(d.mailTurn+i)%len(d.mail)]
 			e, err := in.cursor.Next()
 			if e != nil && err == nil && d.room() && !d.full() {
+				d.cause = e.Time
 				err = readMail(e, d.deliverMessage, d.deliverEvent)
 				in.cursor.Advance()
-				more, d.open.moved = true, true
+				more, d.open.mailed, d.open.cause, d.cause = true, true, min(d.open.cause, d.cause), 0
 			}
 			if err != nil {
 				d.fail(fmt.Errorf("mail from shard %d: %w", in.shard, err))
@@ -75,6 +77,7 @@ func (d *Dispatcher) deliverMessage(table uint32, key, message string) {
 func (d *Dispatcher) deliverEvent(id uint32, event string) {
 	if slices.ContainsFunc(d.App.Topics, func(t *app.Topic) bool { return t.ID == id }) {
 		d.open.log(topic.Log(id), event, false, 0)
+		d.open.moved = true
 	}
 }
 

@@ -23,6 +23,7 @@ func Outbox(owner, to uint32) topic.Log { return topic.Log(keys.Pair(owner, to))
 type outbox struct {
 	forwarder     *forwarder // nil for mail
 	done, trimmed uint64
+	causes        []causeMark // of mail that is not yet done; both fields ascend
 }
 
 // Pull asks for what an outbox holds from an offset on.

@@ -3,6 +3,8 @@ package grain
 import (
 	"slices"
 	"time"
+
+	"github.com/grainmill/grainmill/internal/link"
 )
 
 // crashPause is the longest that other grains wait while suspects run, and the least between two retries
@@ -14,13 +16,14 @@ const crashPause = 500 * time.Millisecond
 // Every grain that had a job in the plugin is a suspect. Suspects run their turns one to a job, and only
 // width of them at a time. If the plugin ends again, those that were running stay suspects, at a smaller
 // width, until one ends it alone. A plugin that was killed from outside does not end again, and all are
-// acquitted as their turns succeed.
+// acquitted as their turns succeed. The shards that share the plugin take turns at this, by its floor.
 type probation struct {
-	suspects int
-	flying   int // suspects that have a job
-	width    int
-	strikes  int // times in a row that one suspect was running when the plugin ended
-	resumeAt time.Time
+	suspects  int
+	flying    int // suspects that have a job
+	width     int
+	strikes   int // times in a row that one suspect was running when the plugin ended
+	resumeAt  time.Time
+	elsewhere bool // another shard has the floor
 
 	crasher       *grain // the known crasher that has a job; there is one at most
 	nextCrasherAt time.Time
@@ -38,7 +41,7 @@ func (d *Dispatcher) hold(g *grain) bool {
 		r.heldSuspects.push(g)
 	case t != nil && t.crasher:
 		r.heldCrashers.push(g)
-	case r.suspects > 0 && d.wall.Before(r.resumeAt):
+	case d.pausing(r):
 		r.paused.push(g)
 	default:
 		return false
@@ -47,27 +50,31 @@ func (d *Dispatcher) hold(g *grain) bool {
 	return true
 }
 
+func (d *Dispatcher) pausing(r *runner) bool {
+	return (r.suspects > 0 || r.elsewhere) && d.wall.Before(r.resumeAt)
+}
+
 func (d *Dispatcher) releaseHeld(r *runner) {
-	for r.heldSuspects.len() > 0 && (r.flying < r.width || r.suspects == 0) {
+	for r.heldSuspects.len() > 0 && (r.suspects == 0 || r.flying < r.width && r.session.TakeFloor()) {
 		if g := r.heldSuspects.pop(); g.trouble != nil && g.trouble.suspect {
 			d.send(g)
 		} else {
 			d.ready.push(g)
 		}
 	}
-	if r.suspects > 0 && d.wall.Before(r.resumeAt) {
+	if d.pausing(r) {
 		return
 	}
 	for r.paused.len() > 0 {
 		d.ready.push(r.paused.pop())
 	}
-	if r.heldCrashers.len() > 0 && r.crasher == nil && !d.wall.Before(r.nextCrasherAt) {
+	if r.heldCrashers.len() > 0 && r.crasher == nil && !d.wall.Before(r.nextCrasherAt) && r.session.TakeFloor() {
 		d.send(r.heldCrashers.pop())
 	}
 }
 
 func (d *Dispatcher) anyHeld() bool {
-	return slices.ContainsFunc(d.runners, func(r *runner) bool { return r.paused.len()+r.heldCrashers.len() > 0 })
+	return slices.ContainsFunc(d.runners, func(r *runner) bool { return r.paused.len()+r.heldCrashers.len()+r.heldSuspects.len() > 0 })
 }
 
 func (p *probation) tookOff(g *grain) {
@@ -96,7 +103,7 @@ func (p *probation) acquit(g *grain) {
 }
 
 // runnerEnded takes back the jobs of a plugin that has ended. None of their effects has been seen.
-func (d *Dispatcher) runnerEnded(r *runner, cause error, asked bool) {
+func (d *Dispatcher) runnerEnded(r *runner, end link.Delivery) {
 	r.session.Close()
 	r.session, r.frame = r.link.Open(d.inbox), nil
 	crasher := r.crasher
@@ -112,9 +119,11 @@ func (d *Dispatcher) runnerEnded(r *runner, cause error, asked bool) {
 		}
 	}
 	switch {
-	case asked || len(lost) == 0:
+	case end.Asked:
+	case end.OtherFloor || len(lost) == 0:
+		r.resumeAt = d.wall.Add(crashPause)
 	case crasher != nil:
-		d.convict(crasher, cause)
+		d.convict(crasher, end.Ended)
 	case len(suspects) == 0:
 		for _, g := range lost {
 			if t := g.troubled(); t.verdict == "" {
@@ -124,7 +133,7 @@ func (d *Dispatcher) runnerEnded(r *runner, cause error, asked bool) {
 		}
 		r.width, r.strikes, r.resumeAt = max(len(lost)/8, 1), 0, d.wall.Add(crashPause)
 	default:
-		d.narrow(r, suspects, len(lost), cause)
+		d.narrow(r, suspects, len(lost)+end.OtherJobs, end.Ended)
 	}
 }
 

@@ -14,6 +14,7 @@ type runner struct {
 	link    *link.Link
 	session *link.Session
 	frame   []byte   // jobs that are about to be sent
+	jobs    int      // that it has
 	slow    []uint32 // the actions that it last called slow
 	probation
 }
@@ -62,7 +63,7 @@ func (d *Dispatcher) receive(delivery link.Delivery) {
 	r := d.runners[i]
 	if delivery.Ended != nil {
 		d.readClock()
-		d.runnerEnded(r, delivery.Ended, delivery.Asked)
+		d.runnerEnded(r, delivery)
 		return
 	}
 	kind, _, body := wire.OpenFrame(delivery.Frame)

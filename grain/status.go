@@ -24,6 +24,7 @@ type Status struct {
 	NextRetry     int64    // likewise for a blocked grain
 	Problems      []string // plugins that do not start
 	Mail          Traffic  // blocks of sends and publishes
+	UnderWay      bool     // once merged: a shard has yet to take what another has sent
 	Stuck         bool     // so many grains are blocked that no more is admitted
 }
 
@@ -49,18 +50,18 @@ type Blocked struct {
 
 // Status returns the app's status.
 func (d *Dispatcher) Status(ctx context.Context) (*Status, error) {
-	return ask(ctx, d, func(reply func(*Status, error)) { reply(d.status(), nil) })
+	return ask(ctx, d, func(reply func(*Status, error)) { reply(d.status(cell.Never), nil) })
 }
 
-func (d *Dispatcher) status() *Status {
+func (d *Dispatcher) status(upTo int64) *Status {
 	s := &Status{BlockedCount: len(d.failing), DeadCount: d.dead.count, NextTimer: d.nextWake(-cell.Never), NextRetry: cell.Never}
-	s.Mail, s.Stuck = d.traffic(d.App.ID), d.load[slow].grains+d.load[blocked].grains >= maxWaitingGrains
+	s.Mail, s.Stuck = d.traffic(d.App.ID, upTo), d.load[slow].grains+d.load[blocked].grains >= maxWaitingGrains
 	for _, src := range d.sources {
 		lag := d.ends[src.index].Offset - src.cursor.Offset()
 		if src.Lanes > 0 { // its table holds nothing else
 			lag += uint64(src.table.parked)
 		}
-		s.Subscriptions = append(s.Subscriptions, SubscriptionStatus{src.Name, src.Topic, src.Table, src.Action, lag, d.traffic(src.ID)})
+		s.Subscriptions = append(s.Subscriptions, SubscriptionStatus{src.Name, src.Topic, src.Table, src.Action, lag, d.traffic(src.ID, upTo)})
 	}
 	for _, spec := range d.App.Tables {
 		s.Tables = append(s.Tables, TableStatus{spec.Name, d.tables[spec.ID].parked})
@@ -95,7 +96,6 @@ func Merge(shards []*Status) *Status {
 	for _, other := range shards[1:] {
 		for i, sub := range other.Subscriptions {
 			s.Subscriptions[i].Lag += sub.Lag
-			s.Subscriptions[i].Forwarded.add(sub.Forwarded)
 		}
 		for i, t := range other.Tables {
 			s.Tables[i].Parked += t.Parked
@@ -103,29 +103,26 @@ func Merge(shards []*Status) *Status {
 		s.Blocked, s.Problems = append(s.Blocked, other.Blocked...), slices.Concat(s.Problems, other.Problems)
 		s.BlockedCount, s.DeadCount, s.Callers = s.BlockedCount+other.BlockedCount, s.DeadCount+other.DeadCount, s.Callers+other.Callers
 		s.NextTimer, s.NextRetry, s.Stuck = min(s.NextTimer, other.NextTimer), min(s.NextRetry, other.NextRetry), s.Stuck || other.Stuck
-		s.Mail.add(other.Mail)
 	}
-	for i, sub := range s.Subscriptions {
-		s.Subscriptions[i].Lag += sub.Forwarded.UnderWay()
+	s.UnderWay = underWay(shards, func(s *Status) Traffic { return s.Mail }) > 0
+	for i := range s.Subscriptions {
+		forwarded := underWay(shards, func(s *Status) Traffic { return s.Subscriptions[i].Forwarded })
+		s.Subscriptions[i].Lag, s.UnderWay = s.Subscriptions[i].Lag+forwarded, s.UnderWay || forwarded > 0
 	}
 	slices.SortFunc(s.Blocked, longestFirst)
 	s.Blocked, s.Problems = s.Blocked[:min(len(s.Blocked), maxListed)], slices.Compact(slices.Sorted(slices.Values(s.Problems)))
 	return &s
 }
 
-// Traffic counts what has passed between shards. The counts never fall.
-type Traffic struct{ Sent, Taken uint64 }
+// Traffic is how far a shard has filled its outboxes, and read those of others, by shard.
+type Traffic struct{ Sent, Taken []uint64 }
 
-func (t *Traffic) add(other Traffic) { t.Sent, t.Taken = t.Sent+other.Sent, t.Taken+other.Taken }
-
-// UnderWay returns how much has been sent and not taken, given the counts of all shards.
-func (t Traffic) UnderWay() uint64 { return t.Sent - min(t.Taken, t.Sent) }
-
-// Traffic returns the sum of the app's mail and its forwarded events.
-func (s *Status) Traffic() Traffic {
-	total := s.Mail
-	for _, sub := range s.Subscriptions {
-		total.add(sub.Forwarded)
+// underWay sums what has been sent and not taken, given each shard's traffic.
+func underWay(shards []*Status, traffic func(*Status) Traffic) (total uint64) {
+	for from, sender := range shards {
+		for to, sent := range traffic(sender).Sent {
+			total += sent - min(traffic(shards[to]).Taken[from], sent)
+		}
 	}
 	return total
 }

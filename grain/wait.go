@@ -30,11 +30,11 @@ const (
 	Impatient                 // for a virtual clock: it counts as blocked until its retry is due
 )
 
-// Wait returns the status once the shard has nothing left to do but timers that are not yet due, and all
+// Wait returns the status once the shard has nothing left to do but timers due after it began, and all
 // that it did has committed. Other shards may still have something for it.
-func (d *Dispatcher) Wait(ctx context.Context, p Patience) (*Status, error) {
+func (d *Dispatcher) Wait(ctx context.Context, began int64, p Patience) (*Status, error) {
 	return ask(ctx, d, func(reply func(*Status, error)) {
-		w := &waiter{ctx: ctx, began: d.now, patient: p != Impatient, reply: reply}
+		w := &waiter{ctx: ctx, began: began, patient: p != Impatient, reply: reply}
 		if d.waiters = append(d.waiters, w); p == Fresh {
 			d.waits++
 			w.number = d.waits
@@ -60,7 +60,7 @@ func (d *Dispatcher) answerWaiters() {
 			}
 		}
 		if (done || w.patient && !quiet && d.onlyLaterTimers(w)) && (d.nextWake(-1) > w.began || !d.room()) && d.onlyBlockedLeft(w) {
-			w.reply(d.status(), nil)
+			w.reply(d.status(w.began), nil)
 			return true
 		}
 		return w.ctx.Err() != nil

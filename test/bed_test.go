@@ -20,7 +20,7 @@ import (
 )
 
 // An app must behave alike wherever it runs, so the tests that use a bed can be run on a cluster too.
-var nodes = flag.Int("nodes", 1, "run each bed's app on a cluster of this many nodes")
+var nodes = flag.Int("nodes", 1, "run each bed's app on a cluster of this many nodes, and each rig on several shards")
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
@@ -58,6 +58,13 @@ func startWith(t *testing.T, definition string, config server.Config) *bed {
 	t.Cleanup(b.close)
 	check(t, b.deploy(definition))
 	return b
+}
+
+// alone skips a test that is about one server, if beds are clusters.
+func alone(t *testing.T) {
+	if *nodes > 1 {
+		t.Skip("this test is for a lone server")
+	}
 }
 
 func (b *bed) open() {

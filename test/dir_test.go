@@ -11,6 +11,7 @@ import (
 )
 
 func TestDataDirectoryIsLockedAndHasAFormat(t *testing.T) {
+	alone(t)
 	t.Parallel()
 	b := start(t, oneTable(""), handler.Actions{"on": note})
 	b.invoke("t", "k", "on", client.Text("kept"))

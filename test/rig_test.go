@@ -35,6 +35,9 @@ func newRig(t *testing.T, definition string, actions handler.Actions, config eng
 	r.clock.Store(dawn.UnixMilli())
 	r.config.FS, r.config.Dir = cmp.Or[vfs.FS](config.FS, vfs.NewMem()), cmp.Or(config.Dir, "data")
 	r.config.Logger, r.config.Linked, r.config.Clock = quiet, actions.Program(), r.clock.Load
+	if *nodes > 1 {
+		r.config.Shards = 3
+	}
 	r.open()
 	t.Cleanup(func() { check(t, r.Close()) })
 	check(t, r.deploy(definition))

@@ -43,6 +43,7 @@ func TestRetentionByAge(t *testing.T) {
 }
 
 func TestRetentionBySizeKeepsTheNewest(t *testing.T) {
+	alone(t) // each shard keeps the whole size
 	t.Parallel()
 	r := newRig(t, retained("100KB"), handler.Actions{"on": note}, engine.Config{})
 	for i := range 300 {

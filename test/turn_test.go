@@ -227,6 +227,7 @@ func (l *logbook) String() string {
 }
 
 func TestConfigInitLoggerAndMetrics(t *testing.T) {
+	alone(t)
 	t.Parallel()
 	var log logbook
 	versions := make(chan context.Context, 2)

@@ -113,6 +113,8 @@ func (n *Node) Status(ctx context.Context, thorough bool) Status {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	var asking sync.WaitGroup
+	goal := s.Next("")
+	goal.PlaceLeaders(func(id shard.NodeID) bool { return health[id].Ready })
 	for id, p := range s.Shards {
 		now := &status.Shards[id]
 		if now.Leader = n.Leader(uint32(id)); !thorough {
@@ -131,7 +133,7 @@ func (n *Node) Status(ctx context.Context, thorough bool) Status {
 					now.Learners = append(now.Learners, m.ID)
 				}
 			}
-			now.Settled = now.Leader == p.Leader && inPlace(members, p.Replicas)
+			now.Settled = now.Leader == p.Leader && p.Leader == goal.Shards[id].Leader && inPlace(members, p.Replicas)
 		})
 	}
 	asking.Wait()

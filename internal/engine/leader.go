@@ -186,7 +186,7 @@ func (l *leader) setRun(app uint32, r run) {
 
 // withDispatcher runs f on the dispatcher of the target's version, and again on the next if that one stops first.
 func withDispatcher[T any](ctx context.Context, l *leader, to target, f func(*grain.Dispatcher) (T, error)) (none T, _ error) {
-	for {
+	for class := fault.Failed; ; {
 		changed := l.engine.changed.Next()
 		l.mu.Lock()
 		r := l.runs[to.App]
@@ -196,11 +196,12 @@ func withDispatcher[T any](ctx context.Context, l *leader, to target, f func(*gr
 			return none, fault.ErrStale
 		case r.version != to.Version:
 		case r.problem != nil:
-			return none, fault.Failed.Errorf("the app is not running: %w", r.problem)
+			return none, class.Errorf("the app is not running: %w", r.problem)
 		default:
 			if result, err := f(r.dispatcher); !errors.Is(err, grain.ErrStopped) {
 				return result, err
 			}
+			class = fault.Unavailable // f may have taken effect
 		}
 		select {
 		case <-changed:

@@ -20,6 +20,7 @@ type Status struct {
 
 type statusPart struct {
 	Wait     bool
+	Began    int64
 	Patience grain.Patience
 }
 
@@ -36,7 +37,7 @@ func (l *leader) status(ctx context.Context, to target, q statusPart) (shardStat
 			return s, err
 		}
 		if q.Wait {
-			s.Status, err = d.Wait(ctx, q.Patience)
+			s.Status, err = d.Wait(ctx, q.Began, q.Patience)
 		} else {
 			s.Status, err = d.Status(ctx)
 		}
@@ -80,24 +81,21 @@ func (e *Engine) Settle(ctx context.Context, name string) (*Status, error) {
 	return e.wait(ctx, name, grain.Impatient, grain.Impatient)
 }
 
-// wait asks in rounds. Each shard answers when it is idle, but may be given work by another just after. If
-// two rounds count the same traffic, and all of it taken, then there was a moment between them with none.
+// wait asks in rounds. Each shard answers when it is idle, and only another can give it work after that. The
+// first to be given any would get it from a shard that sent it before its own answer, so it would show as
+// under way.
 func (e *Engine) wait(ctx context.Context, name string, first, later grain.Patience) (*Status, error) {
+	q := statusPart{Wait: true, Began: e.now(), Patience: first}
 	return withApp(ctx, e, name, func(a *app.App) (*Status, error) {
-		before, err := e.status(ctx, a, statusPart{true, first})
-		for pause := time.Duration(0); err == nil && e.shards() > 1 && !before.Stuck; {
-			if traffic := before.Traffic(); traffic.Sent != traffic.Taken {
-				pause = min(2*pause+200*time.Microsecond, 20*time.Millisecond)
-				if err := e.pause(ctx, pause); err != nil {
-					return nil, err
-				}
+		for pause := time.Duration(0); ; pause = min(2*pause+100*time.Microsecond, 20*time.Millisecond) {
+			s, err := e.status(ctx, a, q)
+			if err != nil || !s.UnderWay || s.Stuck {
+				return s, err
 			}
-			now, err := e.status(ctx, a, statusPart{true, later})
-			if err != nil || now.Traffic() == before.Traffic() && now.Traffic().UnderWay() == 0 {
-				return now, err
+			if err := e.pause(ctx, pause); err != nil {
+				return nil, err
 			}
-			before = now
+			q.Patience = later
 		}
-		return before, err
 	})
 }

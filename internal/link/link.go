@@ -4,6 +4,7 @@ package link
 import (
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/turn"
@@ -17,6 +18,7 @@ type Link struct {
 	stop    func()
 	done    chan struct{} // closed by Close
 	queued  chan struct{}
+	floor   atomic.Pointer[Session]
 
 	mu       sync.Mutex
 	sessions map[uint64]*Session
@@ -79,11 +81,15 @@ type Delivery struct {
 	Frame   []byte
 	Ended   error
 	Asked   bool // it ended through Restart, and no turn is to blame
+	// What the other sessions had in the runner when it ended.
+	OtherJobs  int
+	OtherFloor bool
 }
 
 // Session is one dispatcher's use of one life of a runner. The runner's cache belongs to it.
 type Session struct {
 	ID     uint64
+	Jobs   atomic.Int32 // that it has in the runner; its dispatcher keeps this current
 	link   *Link
 	inbox  chan<- Delivery
 	closed chan struct{}
@@ -113,9 +119,25 @@ func (s *Session) Send(frame []byte) {
 	}
 }
 
+// TakeFloor reports whether the session has the floor: the right to run turns that may end the plugin. The
+// dispatchers of all shards share the plugin, and could not tell who ended it if they tried at once.
+func (s *Session) TakeFloor() bool {
+	return s.link.floor.CompareAndSwap(nil, s) || s.link.floor.Load() == s
+}
+
+// YieldFloor gives the floor up, if the session has it.
+func (s *Session) YieldFloor() { s.link.floor.CompareAndSwap(s, nil) }
+
+// OtherHasFloor reports whether another session has the floor.
+func (s *Session) OtherHasFloor() bool {
+	holder := s.link.floor.Load()
+	return holder != nil && holder != s
+}
+
 // Close ends the session, and makes the runner drop its grains and its jobs.
 func (s *Session) Close() {
 	close(s.closed)
+	s.YieldFloor()
 	s.Send(wire.NewFrame(wire.FrameEnd, s.ID, 0))
 	s.link.mu.Lock()
 	defer s.link.mu.Unlock()
@@ -165,7 +187,12 @@ func (l *Link) endSessions(cause error, asked bool) {
 	sessions := l.sessions
 	l.sessions, l.outbox = map[uint64]*Session{}, nil
 	l.mu.Unlock()
+	jobs, total, holder := map[*Session]int{}, 0, l.floor.Load()
 	for _, s := range sessions {
-		s.hand(Delivery{Ended: cause, Asked: asked})
+		jobs[s] = int(s.Jobs.Load())
+		total += jobs[s]
+	}
+	for _, s := range sessions {
+		s.hand(Delivery{Ended: cause, Asked: asked, OtherJobs: total - jobs[s], OtherFloor: holder != nil && holder != s})
 	}
 }
