@@ -92,7 +92,7 @@ func nextPart(form *multipart.Reader) (*multipart.Part, error) {
 		return nil, nil
 	}
 	part, err := form.NextPart()
-	if err == io.EOF { //nolint:errorlint // a form that is cut off gives an error that wraps io.EOF
+	if err == io.EOF { // a form that is cut off gives an error that wraps io.EOF
 		return nil, nil
 	}
 	return part, err
