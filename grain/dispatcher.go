@@ -78,6 +78,7 @@ type Dispatcher struct {
 	wall  time.Time // real time, for patience that has nothing to do with the app's clock
 	again bool      // another round has work without waiting for anything
 
+	topics  map[uint32]*app.Topic
 	tables  map[uint32]*tableState
 	actions map[uint32]*actionState
 	runners []*runner

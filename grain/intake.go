@@ -58,6 +58,10 @@ func WriteCursor(b *pebble.Batch, subscription uint32, offset uint64) {
 }
 
 func (d *Dispatcher) planIntake() error {
+	d.topics = map[uint32]*app.Topic{}
+	for _, spec := range d.App.Topics {
+		d.topics[spec.ID] = spec
+	}
 	for i, sub := range d.App.Subscriptions {
 		spec, err := d.App.Topic(sub.Topic)
 		if err != nil {

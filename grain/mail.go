@@ -2,11 +2,9 @@ package grain
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/wire"
 	"github.com/grainmill/grainmill/topic"
@@ -75,7 +73,7 @@ func (d *Dispatcher) deliverMessage(table uint32, key, message string) {
 }
 
 func (d *Dispatcher) deliverEvent(id uint32, event string) {
-	if slices.ContainsFunc(d.App.Topics, func(t *app.Topic) bool { return t.ID == id }) {
+	if d.topics[id] != nil {
 		d.open.log(topic.Log(id), event, false, 0)
 		d.open.moved = true
 	}

@@ -36,7 +36,7 @@ func (d *Dispatcher) publish(from *group, id uint32, r *wire.Reader) {
 	event := before[:len(before)-len(r.Rest())]
 	if e.HasAt {
 		from.openRows = true
-	} else if shard := d.shardOf(e.Key); shard != d.Home {
+	} else if shard := d.shardOf(d.topics[id].Placer(e.Key)); shard != d.Home {
 		d.mailEvent(shard, id, event)
 		return
 	}

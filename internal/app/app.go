@@ -48,6 +48,9 @@ type Topic struct {
 
 	// HasRows says that it has held rows of queries, which stay in their writers' shards whatever their keys.
 	HasRows bool `json:"has_rows,omitempty"`
+	// OneLog keeps all its events in the shard of its name. A topic that is created with a time_field has it:
+	// merging several logs would put a backfill out of order by far more than its lateness.
+	OneLog bool `json:"one_log,omitempty"`
 
 	Schema      schema.Schema `json:"schema,omitempty"`
 	TimeField   string        `json:"time_field,omitempty"`

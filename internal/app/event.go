@@ -44,3 +44,11 @@ func (t *Topic) timeCell(payload value.Value) value.Value {
 	}
 	return cell
 }
+
+// Placer returns the key whose shard takes an event with this key.
+func (t *Topic) Placer(key string) string {
+	if t.OneLog {
+		return t.Name
+	}
+	return key
+}

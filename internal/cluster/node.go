@@ -8,7 +8,6 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
-	"math"
 	"net"
 	"slices"
 	"sync"
@@ -24,7 +23,7 @@ import (
 )
 
 // Control is the number of the catalogue's Raft group.
-const Control uint32 = math.MaxUint32 - 1
+const Control = shard.Catalog
 
 // DefaultShards is how many shards a new cluster has. A lone server has one.
 const DefaultShards = 8

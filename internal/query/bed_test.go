@@ -42,11 +42,13 @@ func action(name, partitionBy, text string) string {
 
 func start(t testing.TB, yaml string) *bed { return startFile(t, "app.yaml", yaml) }
 
-func startFile(t testing.TB, name, source string) *bed {
+func startFile(t testing.TB, name, source string) *bed { return startOn(t, 1, name, source) }
+
+func startOn(t testing.TB, shards uint32, name, source string) *bed {
 	t.Helper()
 	b := &bed{t: t, fs: vfs.NewCrashableMem()}
 	var err error
-	b.Node, err = virtual.Open(virtual.Config{FS: b.fs})
+	b.Node, err = virtual.Open(virtual.Config{FS: b.fs, Shards: shards})
 	check(t, err)
 	t.Cleanup(func() { check(t, b.Close()) })
 	check(t, b.deploy(name, source))
@@ -59,6 +61,11 @@ func (b *bed) deploy(name, source string, drop ...string) error {
 		err = b.Deploy(b.t.Context(), engine.Deployment{App: a, Drop: drop})
 	}
 	return err
+}
+
+// startDrawn runs a third of its apps on several shards.
+func startDrawn(t testing.TB, random *rand.Rand, yaml string) *bed {
+	return startOn(t, []uint32{1, 1, 3}[random.IntN(3)], "app.yaml", yaml)
 }
 
 // crash cuts the power while the app is at work, and starts again from what the disk kept.

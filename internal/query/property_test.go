@@ -294,7 +294,7 @@ func eachSeed(t *testing.T, seeds uint64, test func(*testing.T, *rand.Rand)) {
 func TestWindowsMatchTheModelThroughCrashes(t *testing.T) {
 	eachSeed(t, 24, func(t *testing.T, random *rand.Rand) {
 		trials, queries := drawTrials(random)
-		b := start(t, appWith("schema: '"+modelSchema+"'", queries))
+		b := startDrawn(t, random, appWith("schema: '"+modelSchema+"'", queries))
 		events := drawEvents(random, 120)
 		advance := func(to int64) {
 			b.advance(to)
@@ -330,7 +330,7 @@ func TestEventTimeMatchesTheModel(t *testing.T) {
 	const lateness = 25
 	eachSeed(t, 15, func(t *testing.T, random *rand.Rand) {
 		trials, queries := drawTrials(random)
-		b := start(t, appWith(fmt.Sprintf("schema: '%s, t long', time_field: t, max_lateness: %dms, idle_timeout: 5s", modelSchema, lateness), queries))
+		b := startDrawn(t, random, appWith(fmt.Sprintf("schema: '%s, t long', time_field: t, max_lateness: %dms, idle_timeout: 5s", modelSchema, lateness), queries))
 		events := drawEvents(random, 120)
 		delays := map[int64]int64{}
 		for _, e := range events {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
 	"net"
 	"slices"
 	"sync"
@@ -186,7 +187,13 @@ func (h *Host) prepare(id uint32) (known bool, err error) {
 	return status != nil, fs.RemoveAll(h.incomingDir(id))
 }
 
+// Catalog is the number of the Raft group that holds a cluster's catalogue. Only its directory's name is special.
+const Catalog uint32 = math.MaxUint32 - 1
+
 func (h *Host) stateDir(id uint32) string {
+	if id == Catalog {
+		return h.config.FS.PathJoin(h.config.Dir, "catalog")
+	}
 	return h.config.FS.PathJoin(h.config.Dir, fmt.Sprintf("shard-%d", id))
 }
 

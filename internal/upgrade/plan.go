@@ -116,13 +116,16 @@ func (p *Plan) matchSubscriptions() {
 func (p *Plan) markScattered() {
 	for _, t := range p.New.Topics {
 		was, _ := p.Old.Topic(t.Name)
-		t.HasRows = was != nil && was.ID == t.ID && was.HasRows ||
+		if was == nil || was.ID != t.ID {
+			was = &app.Topic{OneLog: t.TimeField != ""}
+		}
+		t.OneLog, t.HasRows = was.OneLog, was.HasRows ||
 			slices.ContainsFunc(p.New.Actions, func(a *app.Action) bool { return slices.Contains(a.KeepsTime, t.Name) })
 	}
 	for _, s := range p.New.Subscriptions {
 		from, _ := p.New.Topic(s.Topic)
 		to, _ := p.New.Table(s.Table)
-		s.Scattered = from.HasRows || s.KeyField != "" || s.OneGrain || s.Lanes == 0 && to.KeyType == app.KeyLong && from.KeyType != app.KeyLong ||
+		s.Scattered = from.HasRows || from.OneLog || s.KeyField != "" || s.OneGrain || s.Lanes == 0 && to.KeyType == app.KeyLong && from.KeyType != app.KeyLong ||
 			slices.ContainsFunc(p.Old.Subscriptions, func(was *app.Subscription) bool { return was.ID == s.ID && was.Scattered })
 	}
 }

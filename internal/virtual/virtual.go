@@ -25,6 +25,7 @@ type Config struct {
 	Linked *turn.Program // actions that run in this process
 	Dir    string        // a real directory, which plugins are run from
 	FS     vfs.FS        // a new one in memory if nil
+	Shards uint32
 	Logger *slog.Logger
 	Output io.Writer // takes what plugins print
 }
@@ -48,7 +49,7 @@ func Open(c Config) (_ *Node, err error) {
 	n := new(Node)
 	n.clock.Store(c.Start)
 	n.config = engine.Config{
-		Dir: cmp.Or(c.Dir, "/data"), FS: cmp.Or[vfs.FS](c.FS, vfs.NewMem()), Clock: n.clock.Load, Linked: c.Linked,
+		Dir: cmp.Or(c.Dir, "/data"), FS: cmp.Or[vfs.FS](c.FS, vfs.NewMem()), Clock: n.clock.Load, Linked: c.Linked, Shards: c.Shards,
 		Logger: cmp.Or(c.Logger, slog.New(slog.DiscardHandler)), Output: c.Output,
 	}
 	n.Engine, err = engine.Open(n.config)
