@@ -14,7 +14,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,8 +22,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/resolver"
-	"google.golang.org/grpc/resolver/manual"
 
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/wire"
@@ -34,9 +31,9 @@ import (
 // DefaultAddr is where a server listens unless told otherwise.
 const DefaultAddr = api.DefaultAddr
 
-// Client is a connection to a server.
+// Client is a connection to a server, or to the nodes of a cluster.
 type Client struct {
-	conn     *grpc.ClientConn
+	conn     *router
 	rpc      pb.GrainmillClient
 	addrs    string
 	retryFor time.Duration
@@ -50,16 +47,16 @@ type Client struct {
 	mu     sync.Mutex
 	closed bool
 	topics map[[2]string]*Topic
-	calls  *callStream
 }
 
 // Option is a setting for [Dial].
 type Option func(*settings)
 
 type settings struct {
-	retryFor time.Duration
-	tls      *tls.Config
-	dial     []grpc.DialOption
+	retryFor  time.Duration
+	tls       *tls.Config
+	dial      []grpc.DialOption
+	givenOnly bool
 }
 
 // WithToken sends a token with every call.
@@ -71,6 +68,9 @@ func WithToken(token string) Option {
 // calls go on until their context ends.
 func WithRetryFor(d time.Duration) Option { return func(s *settings) { s.retryFor = d } }
 
+// WithoutDiscovery keeps a client to the addresses that it is given. It never dials those that nodes advertise.
+func WithoutDiscovery() Option { return func(s *settings) { s.givenOnly = true } }
+
 // WithDialOptions passes options to gRPC, such as interceptors.
 func WithDialOptions(options ...grpc.DialOption) Option {
 	return func(s *settings) { s.dial = append(s.dial, options...) }
@@ -78,38 +78,48 @@ func WithDialOptions(options ...grpc.DialOption) Option {
 
 type bearer map[string]string
 
-func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+type anonymousKey struct{}
+
+// anonymous returns a context whose calls carry no token.
+func anonymous(ctx context.Context) context.Context {
+	return context.WithValue(ctx, anonymousKey{}, true)
+}
+
+func (b bearer) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+	if ctx.Value(anonymousKey{}) != nil {
+		return nil, nil
+	}
 	return b, nil
 }
 func (bearer) RequireTransportSecurity() bool { return false }
 
-// Dial makes a client for "host:port", or for the first that answers of several, separated by commas. It
-// does not wait for a connection: see [Client.Ping].
-func Dial(addrs string, options ...Option) (*Client, error) {
-	var state resolver.State
-	for addr := range strings.SplitSeq(addrs, ",") {
-		addr = strings.TrimSpace(addr)
-		if _, _, err := net.SplitHostPort(addr); err != nil || strings.Contains(addr, "/") {
+// Dial makes a client for "host:port", or for several nodes of one cluster, separated by commas. It finds the
+// other nodes by itself. It does not wait for a connection: see [Client.Ping].
+func Dial(addrs string, options ...Option) (_ *Client, err error) {
+	given := api.Each(strings.Split(addrs, ","), strings.TrimSpace)
+	for _, addr := range given {
+		if !isAddr(addr) {
 			return nil, fmt.Errorf("server address %q is not HOST:PORT, such as %s", addr, DefaultAddr)
 		}
-		state.Addresses = append(state.Addresses, resolver.Address{Addr: addr, ServerName: addr})
 	}
-	servers := manual.NewBuilderWithScheme("grainmill")
-	servers.InitialState(state)
-
-	s := settings{retryFor: maxRetryAge, dial: append(dialOptions(), grpc.WithResolvers(servers))}
+	s := settings{retryFor: maxRetryAge, dial: dialOptions()}
 	for _, set := range options {
 		set(&s)
 	}
-	s.dial = slices.Insert(s.dial, 0, grpc.WithTransportCredentials(transport(s.tls, state.Addresses)))
-	conn, err := grpc.NewClient("grainmill:///"+state.Addresses[0].Addr, s.dial...)
-	if err != nil {
-		return nil, fmt.Errorf("dial %s: %w", addrs, err)
-	}
-	c := &Client{conn: conn, rpc: pb.NewGrainmillClient(conn), addrs: addrs, retryFor: s.retryFor, topics: map[[2]string]*Topic{}}
+	c := &Client{addrs: addrs, retryFor: s.retryFor, topics: map[[2]string]*Topic{}}
 	c.life, c.end = context.WithCancel(context.Background())
+	if c.conn, err = newRouter(c.life, given, s); err != nil {
+		c.end()
+		return nil, err
+	}
+	c.rpc = pb.NewGrainmillClient(c.conn)
 	rand.Read(c.idPrefix[copy(c.idPrefix[:], wire.DrawnID):])
 	return c, nil
+}
+
+func isAddr(addr string) bool {
+	_, _, err := net.SplitHostPort(addr)
+	return err == nil && !strings.Contains(addr, "/")
 }
 
 func dialOptions() []grpc.DialOption {
@@ -151,7 +161,8 @@ func (c *Client) Close(ctx context.Context) error {
 		errs = append(errs, t.Flush(ctx))
 	}
 	c.end()
-	return errors.Join(append(errs, c.conn.Close())...)
+	c.conn.close()
+	return errors.Join(errs...)
 }
 
 // newID returns an idempotency key that no other request has. The keys of one client ascend, so the server

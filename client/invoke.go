@@ -52,7 +52,7 @@ func (t *Table) Invoke(ctx context.Context, key, action string, payload Value, o
 		return Value{}, api.NewError(fault.Invalid, err.Error())
 	}
 	for r := t.client.retrier(); ; {
-		reply, err := t.client.callStream().call(ctx, request, size)
+		reply, err := t.client.conn.pick(request).callStream().call(ctx, request, size)
 		if err == nil {
 			return reply, nil
 		}
@@ -62,7 +62,7 @@ func (t *Table) Invoke(ctx context.Context, key, action string, payload Value, o
 	}
 }
 
-// callStream carries all of a client's calls, so that concurrent ones share messages and system calls.
+// callStream carries all of a client's calls to one node, so that concurrent ones share messages and system calls.
 type callStream struct {
 	outbox *api.Outbox[*pb.InvokeStreamRequest_Call] // a call with no request abandons its tag
 	broken chan struct{}
@@ -74,25 +74,25 @@ type callStream struct {
 }
 
 // callStream returns the current stream, and opens one if there is none or it has broken.
-func (c *Client) callStream() *callStream {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.calls == nil {
+func (l *link) callStream() *callStream {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.calls == nil {
 		s := &callStream{
 			outbox:  api.NewOutbox[*pb.InvokeStreamRequest_Call](),
 			broken:  make(chan struct{}),
 			waiting: map[uint64]chan<- *pb.InvokeStreamResponse_Result{},
 		}
-		c.calls = s
+		l.calls = s
 		go func() {
-			s.err = s.run(c)
-			c.mu.Lock()
-			c.calls = nil
-			c.mu.Unlock()
+			s.err = s.run(l)
+			l.mu.Lock()
+			l.calls = nil
+			l.mu.Unlock()
 			close(s.broken)
 		}()
 	}
-	return c.calls
+	return l.calls
 }
 
 func (s *callStream) call(ctx context.Context, request *pb.InvokeRequest, size int) (Value, error) {
@@ -125,10 +125,10 @@ func (s *callStream) call(ctx context.Context, request *pb.InvokeRequest, size i
 }
 
 // run hands out results until the stream breaks.
-func (s *callStream) run(c *Client) error {
-	ctx, cancel := context.WithCancel(c.life)
+func (s *callStream) run(l *link) error {
+	ctx, cancel := context.WithCancel(l.endpoint.router.life)
 	defer cancel()
-	stream, err := c.rpc.InvokeStream(ctx)
+	stream, err := pb.NewGrainmillClient(l).InvokeStream(ctx)
 	if err != nil {
 		return err
 	}

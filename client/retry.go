@@ -41,6 +41,7 @@ func (r *retrier) again(ctx context.Context, err error) error {
 		return api.NewError(fault.Denied, "TLS with "+c.addrs+" failed: "+err.Error())
 	case errors.Is(err, ErrUnavailable):
 		r.cause = err
+		c.conn.hurry.Fire()
 	case errors.Is(err, context.Canceled) && ctx.Err() == nil && c.life.Err() != nil:
 		return ErrClosed
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
@@ -87,11 +88,12 @@ func retry[Request, Response any](ctx context.Context, c *Client, call method[Re
 	}
 }
 
-// once makes a call that is not safe to repeat, when the server is there.
+// once makes a call that is not safe to repeat, when a healthy node is there.
 func once[Request, Response any](ctx context.Context, c *Client, call method[Request, Response], request Request) (response Response, err error) {
 	if err := c.Ping(ctx); err != nil {
 		return response, err
 	}
+	c.conn.awaitHealthy(ctx)
 	response, err = call(ctx, request)
 	return response, api.FromStatus(err)
 }

@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/resolver"
 
 	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/pki"
@@ -24,16 +23,22 @@ func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 	return pki.Files{CA: caFile, Cert: certFile, Key: keyFile}.Client()
 }
 
-// transport never lets a token or data leave the machine in plain text.
-func transport(config *tls.Config, servers []resolver.Address) credentials.TransportCredentials {
-	if config == nil && !slices.ContainsFunc(servers, isRemote) {
-		return insecure.NewCredentials()
+// transport never lets a token or data leave the machine in plain text. It also says which advertised addresses
+// may be dialled: the user has vouched only for those that were given.
+func (s settings) transport(given []string) (_ credentials.TransportCredentials, mayDial func(string) bool) {
+	plain := s.tls == nil && !slices.ContainsFunc(given, isRemote)
+	unverified := s.tls != nil && s.tls.InsecureSkipVerify
+	mayDial = func(addr string) bool {
+		return !s.givenOnly && !unverified && isAddr(addr) && (!plain || !isRemote(addr))
 	}
-	return credentials.NewTLS(config)
+	if plain {
+		return insecure.NewCredentials(), mayDial
+	}
+	return credentials.NewTLS(s.tls), mayDial
 }
 
-func isRemote(server resolver.Address) bool {
-	host, _, _ := net.SplitHostPort(server.Addr)
+func isRemote(addr string) bool {
+	host, _, _ := net.SplitHostPort(addr)
 	return host != "" && !auth.IsLoopback(host)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/grainmill/grainmill/internal/cell"
+	"github.com/grainmill/grainmill/internal/keyhash"
 	"github.com/grainmill/grainmill/internal/keys"
 	"github.com/grainmill/grainmill/internal/link"
 	"github.com/grainmill/grainmill/internal/wire"
@@ -44,7 +45,7 @@ type exchange struct {
 	wantedClock int64 // the log's clock must reach this
 }
 
-func (d *Dispatcher) shardOf(key string) uint32 { return keys.Shard(key, d.Shards) }
+func (d *Dispatcher) shardOf(key string) uint32 { return keyhash.Shard(key, d.Shards) }
 
 func (d *Dispatcher) planExchange() error {
 	if d.nextTrim = cell.Never; d.Shards <= 1 {

@@ -41,7 +41,7 @@ func (s *Server) newGRPC() *grpc.Server {
 	for name := range g.GetServiceInfo() {
 		s.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
 	}
-	grpc_health_v1.RegisterHealthServer(g, s.health)
+	grpc_health_v1.RegisterHealthServer(g, namedHealth{s.health, string(s.engine.Node().ID())})
 	source.RegisterReflection(g)
 	return g
 }

@@ -76,7 +76,7 @@ func (s *Server) servePorts() {
 func (s *Server) Client(options ...client.Option) (*client.Client, error) {
 	own := []client.Option{client.WithToken(s.token)}
 	if s.tls != nil { // the server may know neither who signed its certificate, nor a client's that it accepts
-		own = append(own, client.WithDialOptions(
+		own = append(own, client.WithoutDiscovery(), client.WithDialOptions(
 			grpc.WithTransportCredentials(insecure.NewCredentials()),
 			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return s.inProcess.DialContext(ctx) }),
 		))

@@ -6,6 +6,9 @@ import (
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
+// NodeHeader carries the node's id in the answer to a gRPC health check.
+const NodeHeader = "grainmill-node"
+
 // Cluster is the nodes and the shards, as the node Self sees them.
 type Cluster struct {
 	Self   string  `json:"self"`

@@ -11,7 +11,7 @@ import (
 
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/fault"
-	"github.com/grainmill/grainmill/internal/keys"
+	"github.com/grainmill/grainmill/internal/keyhash"
 	"github.com/grainmill/grainmill/internal/ledger"
 	"github.com/grainmill/grainmill/internal/limit"
 	"github.com/grainmill/grainmill/internal/wire"
@@ -122,7 +122,7 @@ func (b *batch) split(spec *app.Topic, packed, id string) error {
 		if err != nil {
 			b.bad = append(b.bad, BadEvent{index, err.Error()})
 		}
-		to, changed := keys.Shard(spec.Placer(e.Key), shards), e.Key != key || e.Payload != payload || e.HasAt
+		to, changed := keyhash.Shard(spec.Placer(e.Key), shards), e.Key != key || e.Payload != payload || e.HasAt
 		part := &b.parts[to]
 		part.Events.Count, part.HasIDs = part.Events.Count+1, part.HasIDs || e.ID != ""
 		switch {

@@ -9,7 +9,7 @@ import (
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/catalog"
 	"github.com/grainmill/grainmill/internal/fault"
-	"github.com/grainmill/grainmill/internal/keys"
+	"github.com/grainmill/grainmill/internal/keyhash"
 	"github.com/grainmill/grainmill/internal/notify"
 	"github.com/grainmill/grainmill/internal/peer"
 	"github.com/grainmill/grainmill/internal/shard"
@@ -28,7 +28,7 @@ func (e *Engine) shards() uint32 { return uint32(len(e.node.Catalog().Shards)) }
 
 // home returns the target that owns a canonical key.
 func (e *Engine) home(a *app.App, key string) target {
-	return target{keys.Shard(key, e.shards()), a.ID, a.Version}
+	return target{keyhash.Shard(key, e.shards()), a.ID, a.Version}
 }
 
 type addressed[Q any] struct {

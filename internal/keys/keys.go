@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/cockroachdb/pebble/v2"
 )
 
@@ -66,14 +65,6 @@ const (
 // Pair returns the id under which an app or a subscription keeps what it has for another shard: its outbox
 // to that shard, and its cursor in that shard's outbox.
 func Pair(id, shard uint32) uint32 { return 1<<31 | id<<8 | shard }
-
-// Shard returns which of count shards owns a canonical key. It is part of the data format.
-func Shard(key string, count uint32) uint32 {
-	if count <= 1 {
-		return 0
-	}
-	return uint32(xxhash.Sum64String(key) >> 32 * uint64(count) >> 32)
-}
 
 // Drop deletes all that belongs to an id. Ids are unique across kinds, so the kind does not matter.
 func Drop(b *pebble.Batch, id uint32) {
