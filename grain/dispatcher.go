@@ -83,6 +83,7 @@ type Dispatcher struct {
 	actions map[uint32]*actionState
 	runners []*runner
 	spare   spare
+	tally   tally
 	load    [classes]load
 
 	intake
@@ -112,6 +113,7 @@ func Start(ctx context.Context, c Config) (*Dispatcher, error) {
 		ops: make(chan func(), 1024), inbox: make(chan link.Delivery, 16), committed: make(chan error, 1), done: make(chan struct{}),
 	}
 	d.open, d.calls.byReceipt, d.failing = newEpoch(), map[string]*call{}, map[*grain]struct{}{}
+	d.tally.byAction = map[uint32]*actionTally{}
 	d.readClock()
 	if err := d.connect(); err != nil {
 		return nil, err

@@ -171,6 +171,7 @@ func (d *Dispatcher) commit(e *epoch, command ledger.Epoch, now int64) error {
 	for log, out := range e.published {
 		command.Publish = out.appendBatches(command.Publish, log)
 	}
+	defer d.Metrics.Epochs.Since(time.Now())
 	res, err := d.Shard.Propose(context.Background(), command.Command(now))
 	if err == nil {
 		err = res.Err
@@ -210,6 +211,7 @@ func (d *Dispatcher) finishEpoch(err error) {
 		return
 	}
 	d.Metrics.merge(e.metrics)
+	d.tally.handOver(d.Metrics)
 	d.finishCalls(e)
 	for _, f := range e.after {
 		f()

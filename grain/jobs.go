@@ -156,6 +156,7 @@ func (d *Dispatcher) takeResult(r *runner, res *wire.Result) {
 	d.cause = g.cause
 	d.touch(g)
 	d.takeEffects(g, res.Effects)
+	d.tally.endJob(res.Turns)
 	d.cause = 0
 	d.freeSlot(res.Slot)
 	d.consume(g, res.Consumed)
@@ -178,6 +179,9 @@ func (d *Dispatcher) takeEffects(g *grain, effects string) {
 		switch effect := wire.Effect(r.Byte()); effect {
 		case wire.EffectSend:
 			id, key, message := r.Uint32(), r.Text(), r.Message()
+			if r.Err() == nil {
+				d.tally.flowed(wire.MessageAction(message))
+			}
 			if target == nil || target.ID != id {
 				target = d.tables[id]
 			}
@@ -193,7 +197,11 @@ func (d *Dispatcher) takeEffects(g *grain, effects string) {
 		case wire.EffectWake:
 			d.moveWake(g, r.Time(), r.Time())
 		case wire.EffectPublish:
-			d.publish(g.table.group, r.Uint32(), &r)
+			id := r.Uint32()
+			d.tally.flowed(id)
+			d.publish(g.table.group, id, &r)
+		case wire.EffectRun, wire.EffectTook, wire.EffectFailure:
+			d.tally.take(effect, &r)
 		case wire.EffectReply:
 			d.takeReply(r.Text(), wire.Outcome(r.Byte()), r.Value())
 		case wire.EffectDead:

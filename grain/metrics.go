@@ -4,16 +4,21 @@ import (
 	"maps"
 	"strings"
 	"sync"
+
+	"github.com/grainmill/grainmill/internal/meter"
 )
 
 // maxMetrics bounds the names, which a handler might make from its keys. Later ones are ignored.
 const maxMetrics = 10_000
 
-// Metrics holds the counters and gauges that an app's committed turns have set since the server started.
+// Metrics holds what an app's turns have done, and the counters and gauges that they have set, since the server started.
 // The zero value is ready, and it is safe for concurrent use.
 type Metrics struct {
+	Epochs meter.Timer // their commits
+
 	mu       sync.Mutex
 	readings readings
+	work     map[uint32]*Work // by action
 }
 
 type readings struct{ counters, gauges map[string]float64 }

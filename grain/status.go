@@ -57,11 +57,7 @@ func (d *Dispatcher) status(upTo int64) *Status {
 	s := &Status{BlockedCount: len(d.failing), DeadCount: d.dead.count, NextTimer: d.nextWake(-cell.Never), NextRetry: cell.Never}
 	s.Mail, s.Stuck = d.traffic(d.App.ID, upTo), d.load[slow].grains+d.load[blocked].grains >= maxWaitingGrains
 	for _, src := range d.sources {
-		lag := d.ends[src.index].Offset - src.cursor.Offset()
-		if src.Lanes > 0 { // its table holds nothing else
-			lag += uint64(src.table.parked)
-		}
-		s.Subscriptions = append(s.Subscriptions, SubscriptionStatus{src.Name, src.Topic, src.Table, src.Action, lag, d.traffic(src.ID, upTo)})
+		s.Subscriptions = append(s.Subscriptions, SubscriptionStatus{src.Name, src.Topic, src.Table, src.Action, d.lag(src), d.traffic(src.ID, upTo)})
 	}
 	for _, spec := range d.App.Tables {
 		s.Tables = append(s.Tables, TableStatus{spec.Name, d.tables[spec.ID].parked})
@@ -83,6 +79,14 @@ func (d *Dispatcher) status(upTo int64) *Status {
 		}
 	}
 	return s
+}
+
+func (d *Dispatcher) lag(src *source) uint64 {
+	lag := d.ends[src.index].Offset - src.cursor.Offset()
+	if src.Lanes > 0 { // its table holds nothing else
+		lag += uint64(src.table.parked)
+	}
+	return lag
 }
 
 func longestFirst(a, b Blocked) int {

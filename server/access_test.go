@@ -27,6 +27,7 @@ var whoMay = []struct{ call, tokens string }{
 	{`^/grpc.health|^GET /(healthz|readyz)$`, "nobody elsewhere read append invoke write admin reader"},
 	{`^/grpc.reflection|/Apps$|^GET /v1/apps$`, "elsewhere read append invoke write admin reader"},
 	{`^GET /v1/apps/{app}$`, "read append invoke write admin reader"},
+	{`^GET /metrics$`, "elsewhere read admin reader"},
 	{`/Append$|^POST .*/events$`, "append admin"},
 	{`/Invoke$|/actions/`, "invoke admin"},
 	{`/InvokeStream$`, "invoke admin elsewhere"}, // each call on it is checked: see TestATokenStaysInItsApps

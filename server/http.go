@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/limit"
 	"github.com/grainmill/grainmill/internal/show"
@@ -34,6 +35,8 @@ const (
 var routes = []route{
 	{"GET /healthz", "", anyone, (*request).healthy},
 	{"GET /readyz", "", anyone, (*request).ready},
+	{"GET /metrics", "", access{auth.Read, someApp}, (*request).metrics},
+	{"GET /debug/pprof/{profile}", "seconds debug", admins, (*request).profile},
 
 	{"GET /v1/tokens", "", admins, (*request).listTokens},
 	{"POST /v1/tokens", "", admins, (*request).createToken},

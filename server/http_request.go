@@ -128,3 +128,10 @@ func (r *request) stream(items ...any) error {
 	}
 	return http.NewResponseController(r.w).Flush()
 }
+
+// delegate leaves the whole answer to a handler.
+func (r *request) delegate(h http.Handler) (any, error) {
+	r.streamed = true
+	h.ServeHTTP(r.w, r.Request)
+	return nil, nil
+}

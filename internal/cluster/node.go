@@ -114,6 +114,9 @@ func (n *Node) Catalog() *catalog.State { return n.catalog.Current().State }
 // CatalogDB returns the database of that copy. It is open until Close.
 func (n *Node) CatalogDB() *pebble.DB { return n.control.DB() }
 
+// Replicas describes this node's replicas, and the database of their logs.
+func (n *Node) Replicas() ([]shard.Report, *pebble.Metrics) { return n.host.Report() }
+
 // Synced reports whether the copy has been current at some time since the start.
 func (n *Node) Synced() bool { return n.synced.Load() }
 

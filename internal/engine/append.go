@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -200,6 +201,7 @@ func (b *batch) send(ctx context.Context, try bool) (total appendedPart, _ error
 func (l *leader) append(ctx context.Context, to target, q appendPart) (answer appendedPart, err error) {
 	var res *ledger.Result
 	if q.App, q.Version = to.App, to.Version; !q.Try {
+		defer l.engine.metersOf(to.App).appends.Since(time.Now())
 		res, err = l.commit(ctx, q.Command(l.engine.now()))
 	} else if err = l.confirm(ctx); err == nil {
 		if res, answer.Repeats, err = q.Append.Try(l.DB(), l.engine.now()); err == nil {

@@ -27,6 +27,7 @@ import (
 	"github.com/grainmill/grainmill/internal/notify"
 	"github.com/grainmill/grainmill/internal/peer"
 	"github.com/grainmill/grainmill/internal/shard"
+	"github.com/grainmill/grainmill/internal/store"
 	"github.com/grainmill/grainmill/internal/turn"
 )
 
@@ -59,6 +60,7 @@ type Config struct {
 type Engine struct {
 	config Config
 	now    func() int64
+	disk   *store.MeteredFS
 	node   *cluster.Node
 	// changed is the node's signal. It also fires for leaders, programs and dispatchers.
 	changed  *notify.Signal
@@ -78,8 +80,8 @@ type Engine struct {
 	mu           sync.Mutex
 	leaders      map[uint32]*leader
 	programs     map[string]*program // by the stamp of their deploy
-	metrics      map[uint32]*grain.Metrics
-	coordinating context.Context // while this node leads the catalogue
+	meters       map[uint32]*meters  // by app
+	coordinating context.Context     // while this node leads the catalogue
 }
 
 var errClosed = cluster.ErrClosed
@@ -91,9 +93,11 @@ func Open(c Config) (_ *Engine, err error) {
 	if c.LookupEnv == nil {
 		c.LookupEnv = os.LookupEnv
 	}
+	disk := &store.MeteredFS{FS: c.FS}
+	c.FS = disk
 	e := &Engine{
-		config: c, now: c.Clock, ids: newIDSource(),
-		leaders: map[uint32]*leader{}, programs: map[string]*program{}, metrics: map[uint32]*grain.Metrics{},
+		config: c, disk: disk, now: c.Clock, ids: newIDSource(),
+		leaders: map[uint32]*leader{}, programs: map[string]*program{}, meters: map[uint32]*meters{},
 	}
 	if e.now == nil {
 		e.now = func() int64 { return time.Now().UnixMilli() }

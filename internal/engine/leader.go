@@ -146,7 +146,7 @@ func (l *leader) dispatch(entry *catalog.Entry) error {
 	defer l.setRun(a.ID, run{})
 	config := grain.Config{
 		App: a, Shard: l.Shard, Ledger: l.Ledger, Home: l.ID, Shards: e.shards(), Peers: peers{e, a},
-		Clock: e.now, Virtual: e.config.Clock != nil, Metrics: e.metricsOf(a.ID), Logger: e.config.Logger, Tuning: e.config.Tuning,
+		Clock: e.now, Virtual: e.config.Clock != nil, Metrics: &e.metersOf(a.ID).Metrics, Logger: e.config.Logger, Tuning: e.config.Tuning,
 	}
 	var shown error
 	if e.changed.Await(l.life, func() bool {

@@ -22,6 +22,7 @@ type ops struct {
 	consumer op[consumerPart, string]
 
 	status      op[statusPart, shardStatus]
+	activity    *peer.Method[uint32, Activity]
 	setAside    op[grainRead, none]
 	deadLetters op[deadPart, []grain.DeadLetter]
 	resolveDead op[resolvePart, int]
@@ -51,6 +52,7 @@ func (e *Engine) defineOps() {
 		consumer: define(e, "consumer", (*leader).consumer),
 
 		status:      define(e, "status", (*leader).status),
+		activity:    peer.NewMethod(mesh, "activity", e.OwnActivity),
 		setAside:    define(e, "set-aside", (*leader).setAside),
 		deadLetters: define(e, "dead-letters", (*leader).deadLetters),
 		resolveDead: define(e, "resolve-dead", (*leader).resolveDead),

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/grainmill/grainmill/grain"
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/catalog"
 	"github.com/grainmill/grainmill/internal/link"
@@ -125,15 +124,6 @@ func (e *Engine) everyProgram(holds func(*program) bool) bool {
 // programsTried does not ask that they run: an app that fails everywhere must not pin the shards in place.
 func (e *Engine) programsTried() bool {
 	return e.everyProgram(func(p *program) bool { return p.links != nil || p.problem != nil })
-}
-
-func (e *Engine) metricsOf(app uint32) *grain.Metrics {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.metrics[app] == nil {
-		e.metrics[app] = new(grain.Metrics)
-	}
-	return e.metrics[app]
 }
 
 // connect starts the runners of a version, and checks that they serve all its actions.

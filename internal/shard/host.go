@@ -84,6 +84,7 @@ type Host struct {
 // replica is a Shard of any result type.
 type replica interface {
 	accept(net.Conn)
+	report() (Report, bool)
 	Close() error
 }
 

@@ -82,6 +82,7 @@ type Shard[R any] struct {
 	cancel    context.CancelCauseFunc
 	workers   sync.WaitGroup
 	restoring sync.Mutex
+	reporting sync.Mutex
 	closed    func() error
 }
 
@@ -162,7 +163,9 @@ func (s *Shard[R]) DB() *pebble.DB { return s.db }
 func (s *Shard[R]) Close() error { return s.closed() }
 
 func (s *Shard[R]) close() error {
+	s.reporting.Lock()
 	s.cancel(ErrClosed)
+	s.reporting.Unlock()
 	s.workers.Wait()
 	n := s.node.Load()
 	n.stop()

@@ -70,8 +70,7 @@ func (t *Turn) step(res *wire.Result, jobBegan int64) bool {
 	if t.turns > 0 && t.shouldReport(a, jobBegan) {
 		return false
 	}
-	t.action = a
-	return t.runAction(spent, rest, res)
+	return t.runMeasured(a, spent, rest, res)
 }
 
 // shouldReport keeps finished turns from waiting for one that may take long.
@@ -134,6 +133,9 @@ func (t *Turn) runAction(spent *cell.Timer, rest string, res *wire.Result) bool 
 	if t.batched { // run these messages one by one, so that only the guilty one pays
 		t.unbatch, t.rest = len(t.rest), before
 		return true
+	}
+	if t.action != nil {
+		t.noteFailure(err)
 	}
 	if !t.giveUp(err, attempt, final) {
 		t.rest = before

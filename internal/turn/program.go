@@ -53,6 +53,8 @@ type action struct {
 	config     value.Value
 	errorTopic *app.Topic
 
+	nextTimed atomic.Int64 // on the coarse clock
+
 	slow atomic.Bool
 	lane lane // where its jobs wait while it is slow
 }

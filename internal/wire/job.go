@@ -112,6 +112,9 @@ const (
 	EffectWake                  // the old time, the new time
 	EffectCount                 // name, the bits of a float to add
 	EffectGauge                 // name, the bits of a float
+	EffectRun                   // the job's turns so far, the action of those that follow
+	EffectTook                  // the job's turns so far, the nanoseconds of the last attempt
+	EffectFailure               // whether the last attempt was a rejection
 )
 
 // Message reads one encoded message without decoding it.

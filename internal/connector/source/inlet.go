@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/auth"
@@ -30,7 +31,8 @@ type inlet struct {
 	app string
 	// byType holds a topic's decoders, of which a message picks one by its Content-Type header.
 	byType map[app.Format]*mapper.Decoder
-	place  *place // where it listens, once that has been worked out
+	read   *atomic.Uint64 // events; nil for a topic
+	place  *place         // where it listens, once that has been worked out
 }
 
 // inletsOf returns an app's sources, and then its topics.
@@ -145,6 +147,9 @@ func (in *inlet) pack(packed []byte, m *message) ([]byte, error) {
 	}
 	if err != nil {
 		return packed[:start], fault.Invalid.Errorf("%w", err)
+	}
+	if in.read != nil {
+		in.read.Add(uint64(count))
 	}
 	return packed, nil
 }

@@ -26,6 +26,7 @@ import (
 // Engine is what sources need of a node.
 type Engine interface {
 	Apps() []*app.App
+	SourceCount(a *app.App, source string) *atomic.Uint64
 	Append(ctx context.Context, app, topic, id string, packed []byte) (engine.Appended, error)
 	Invoke(ctx context.Context, c engine.Call) (value.Value, error)
 }
@@ -73,8 +74,13 @@ type compiled struct {
 	err    error
 }
 
-func compile(a *app.App) *compiled {
+func (s *Sources) compile(a *app.App) *compiled {
 	inlets, err := inletsOf(a)
+	for _, in := range inlets {
+		if !in.isTopic() {
+			in.read = s.Engine.SourceCount(a, in.Name)
+		}
+	}
 	return &compiled{a.Name, inlets, err}
 }
 
@@ -144,7 +150,7 @@ func (s *Sources) Change(next *app.App, change func() error) error {
 
 func (s *Sources) reserve(next *app.App, reserved map[netip.AddrPort]net.Listener) error {
 	others := slices.DeleteFunc(slices.Collect(maps.Values(s.apps)), func(c *compiled) bool { return c.name == next.Name })
-	l := s.layOut(append(others, compile(next)))
+	l := s.layOut(append(others, s.compile(next)))
 	for number, r := range l.ports {
 		i := slices.IndexFunc(r.inlets, func(in *inlet) bool { return in.app == next.Name })
 		if i < 0 {
@@ -227,7 +233,7 @@ func (s *Sources) sync(reserved map[netip.AddrPort]net.Listener) {
 	for _, a := range s.Engine.Apps() {
 		v := version{a.ID, a.Version}
 		if current[v] = s.apps[v]; current[v] == nil {
-			current[v] = compile(a)
+			current[v] = s.compile(a)
 		}
 		apps = append(apps, current[v])
 	}
