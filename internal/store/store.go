@@ -48,6 +48,9 @@ func OpenLog(dir string, c Config) (*pebble.DB, error) {
 func OpenState(dir string, c Config) (*pebble.DB, error) {
 	o := c.options(0.3)
 	o.DisableWAL = true
+	// Keys are scattered, so each compaction of level 0 rewrites all of the next level. Let a dozen flushes
+	// share that cost; their filters keep reads cheap meanwhile.
+	o.L0CompactionThreshold, o.L0StopWritesThreshold = 24, 96
 	o.Experimental.SpanPolicyFunc = stateSpans
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings {
