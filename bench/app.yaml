@@ -3,8 +3,10 @@ plugins: [./plugin]
 
 topics:
   - topic_name: events   # W2
+    key_name: k
   - topic_name: log      # W4
   - topic_name: errands  # W6
+  - topic_name: alarms
 
 tables:
   - table_name: counters
@@ -20,3 +22,10 @@ tables:
         actions:
           - action_name: sleep
             subscriptions: [{subscription_name: all, topic_name: errands}]
+  - table_name: alarms
+    action_handlers:
+      - type: go
+        actions:
+          - action_name: arm
+            subscriptions: [{subscription_name: all, topic_name: alarms}]
+          - action_name: count

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -44,7 +45,8 @@ var listening = regexp.MustCompile(`listening grpc=(\S+) http=(\S+)`)
 // serve starts a server on a data directory.
 func (b *bench) serve(data string, flags ...string) (*node, error) {
 	n := &node{data: data}
-	n.cmd = exec.CommandContext(b.ctx, b.binary, append([]string{"serve", "--data", data, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"}, flags...)...)
+	command := slices.Concat(b.wrapper, []string{b.binary, "serve", "--data", data, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"}, flags)
+	n.cmd = exec.CommandContext(b.ctx, command[0], command[1:]...)
 	stderr, err := n.cmd.StderrPipe()
 	if err == nil {
 		err = n.cmd.Start()

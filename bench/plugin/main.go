@@ -8,7 +8,7 @@ import (
 )
 
 func main() {
-	handler.Serve(handler.Actions{"count": count, "add": add, "sleep": sleep})
+	handler.Serve(handler.Actions{"count": count, "add": add, "sleep": sleep, "arm": arm})
 }
 
 func count(g *handler.Grain, _ handler.Message) error {
@@ -25,4 +25,9 @@ func add(g *handler.Grain, m handler.Message) error {
 func sleep(g *handler.Grain, m handler.Message) error {
 	time.Sleep(50 * time.Millisecond)
 	return count(g, m)
+}
+
+func arm(g *handler.Grain, _ handler.Message) error {
+	g.SetTimer("alarm", g.Now().Add(time.Second), "count", handler.Value{})
+	return nil
 }
