@@ -9,7 +9,7 @@ import (
 )
 
 func clusterCommand() *cobra.Command {
-	return parentOf("cluster", "Show and change the nodes of a cluster", &cobra.Command{
+	return parentOf("cluster", "Show and change the nodes of a cluster", localCommand(), &cobra.Command{
 		Use:     "status",
 		Short:   "Print the nodes, and which of them hold and lead each shard",
 		Example: "  grainmill cluster status",

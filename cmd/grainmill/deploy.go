@@ -24,7 +24,7 @@ func deployCommand() *cobra.Command {
 				return err
 			}
 			defer bundle.Close()
-			deployed, err := c.Deploy(ctx, client.Deployment{Name: bundle.File, Source: bundle.Source, Binaries: bundle.Binaries, Descriptors: bundle.App.Descriptors, Drop: drop})
+			deployed, err := upload(ctx, c, bundle, drop)
 			if err != nil {
 				return err
 			}
@@ -33,6 +33,10 @@ func deployCommand() *cobra.Command {
 	}
 	addDropFlag(cmd, &drop)
 	return cmd
+}
+
+func upload(ctx context.Context, c *client.Client, bundle *build.Bundle, drop []string) (client.App, error) {
+	return c.Deploy(ctx, client.Deployment{Name: bundle.File, Source: bundle.Source, Binaries: bundle.Binaries, Descriptors: bundle.App.Descriptors, Drop: drop})
 }
 
 func addDropFlag(cmd *cobra.Command, drop *[]string) {

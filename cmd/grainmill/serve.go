@@ -21,6 +21,7 @@ func serveCommand() *cobra.Command {
 		},
 	}
 	addServerFlags(cmd, &config)
+	addTetherFlag(cmd)
 	return cmd
 }
 

@@ -77,7 +77,7 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 func (n *Node) isUp(id shard.NodeID) bool { return id == n.self.ID || n.Mesh.Health()[id].Up }
 
 func (n *Node) serveExpel(context.Context, none) (none, error) {
-	err := store.WriteFile(n.config.Host.FS, n.path(removedFile), []byte(ErrRemoved.Error()+"\n"))
+	err := store.WriteFile(n.config.Host.FS, n.path(RemovedFile), []byte(ErrRemoved.Error()+"\n"))
 	n.end(ErrRemoved)
 	return none{}, err
 }

@@ -22,7 +22,7 @@ import (
 const (
 	identityFile = "peer.pem"
 	rosterFile   = "members.json"
-	removedFile  = "REMOVED"
+	RemovedFile  = "REMOVED"
 )
 
 const joinPatience = time.Minute
@@ -52,7 +52,7 @@ func (n *Node) identity() (tls.Certificate, error) {
 }
 
 func (n *Node) loadRoster() (r peer.Roster, _ error) {
-	if removed, _ := store.ReadFile(n.config.Host.FS, n.path(removedFile)); removed != nil {
+	if removed, _ := store.ReadFile(n.config.Host.FS, n.path(RemovedFile)); removed != nil {
 		return r, ErrRemoved
 	}
 	stored, err := store.ReadFile(n.config.Host.FS, n.path(rosterFile))

@@ -65,6 +65,7 @@ type Engine struct {
 	// changed is the node's signal. It also fires for leaders, programs and dispatchers.
 	changed  *notify.Signal
 	ops      ops
+	ports    ports
 	ids      idSource
 	tokens   tokens
 	followed atomic.Uint64 // the revision whose programs are held
@@ -118,6 +119,7 @@ func Open(c Config) (_ *Engine, err error) {
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.changed, e.close = &e.node.Changed, sync.OnceValue(func() error { return errors.Join(e.shutDown(), lock.Close()) })
 	e.defineOps()
+	e.ports.define(e.node.Mesh)
 	if err := e.node.Start(cluster.Roles{Shard: e.lead, Control: e.coordinate, Ready: e.programsTried}); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}

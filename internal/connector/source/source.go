@@ -27,6 +27,7 @@ import (
 type Engine interface {
 	Apps() []*app.App
 	SourceCount(a *app.App, source string) *atomic.Uint64
+	Listen(netip.AddrPort) (net.Listener, error)
 	Append(ctx context.Context, app, topic, id string, packed []byte) (engine.Appended, error)
 	Invoke(ctx context.Context, c engine.Call) (value.Value, error)
 }
@@ -57,10 +58,11 @@ type Sources struct {
 	problems atomic.Pointer[map[string][]string]
 	running  sync.WaitGroup
 
-	mu     sync.Mutex
-	apps   map[version]*compiled
-	ports  map[uint16]*port
-	synced time.Time
+	mu      sync.Mutex
+	apps    map[version]*compiled
+	ports   map[uint16]*port
+	synced  time.Time
+	standby bool // another node of this machine has a port, which this one takes if it comes free
 }
 
 type version struct {
@@ -121,7 +123,7 @@ func (s *Sources) catchUp() {
 	}
 	defer s.mu.Unlock()
 	apps := s.Engine.Apps()
-	if len(apps) != len(s.apps) || len(*s.problems.Load()) > 0 && time.Since(s.synced) > retryEvery ||
+	if len(apps) != len(s.apps) || (s.standby || len(*s.problems.Load()) > 0) && time.Since(s.synced) > retryEvery ||
 		slices.ContainsFunc(apps, func(a *app.App) bool { return s.apps[version{a.ID, a.Version}] == nil }) {
 		s.sync(nil)
 	}
@@ -162,16 +164,14 @@ func (s *Sources) reserve(next *app.App, reserved map[netip.AddrPort]net.Listene
 		} else if open != nil { // the port moves to another host, which is all that can be checked while it is open
 			addr = netip.AddrPortFrom(addr.Addr(), 0)
 		}
-		if listener, err := listen(addr); err != nil {
-			l.fail(r.inlets[i], fmt.Errorf("%w; free the port or name another", err))
-		} else {
+		if listener, err := s.Engine.Listen(addr); err == nil {
 			reserved[addr] = listener
+		} else if !errors.Is(err, engine.ErrNeighbourListens) {
+			l.fail(r.inlets[i], fmt.Errorf("%w; free the port or name another", err))
 		}
 	}
 	return errors.Join(l.problems[next.Name]...)
 }
-
-func listen(addr netip.AddrPort) (net.Listener, error) { return net.Listen("tcp", addr.String()) }
 
 // layout is the routes that some apps ask for.
 type layout struct {
@@ -238,7 +238,7 @@ func (s *Sources) sync(reserved map[netip.AddrPort]net.Listener) {
 		apps = append(apps, current[v])
 	}
 	l := s.layOut(apps)
-	s.apps, s.synced = current, time.Now()
+	s.apps, s.synced, s.standby = current, time.Now(), false
 	s.shared.Store(l.shared)
 	for number, p := range s.ports {
 		if r := l.ports[number]; r == nil || r.inlets[0].place.socket != p.socket {
@@ -246,7 +246,9 @@ func (s *Sources) sync(reserved map[netip.AddrPort]net.Listener) {
 		}
 	}
 	for number, r := range l.ports {
-		if err := s.openPort(number, r, reserved); err != nil {
+		if err := s.openPort(number, r, reserved); errors.Is(err, engine.ErrNeighbourListens) {
+			s.standby = true
+		} else if err != nil {
 			for _, in := range r.inlets {
 				l.fail(in, err)
 			}
@@ -266,7 +268,7 @@ func (s *Sources) openPort(number uint16, r *routes, reserved map[netip.AddrPort
 	place := r.inlets[0].place
 	p := &port{Sources: s, socket: place.socket, listener: reserved[place.addr]}
 	if delete(reserved, place.addr); p.listener == nil {
-		if p.listener, err = listen(place.addr); err != nil {
+		if p.listener, err = s.Engine.Listen(place.addr); err != nil {
 			return err
 		}
 	}
