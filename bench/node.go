@@ -38,7 +38,10 @@ type node struct {
 	cmd            *exec.Cmd
 	data           string
 	addr, httpAddr string
+	others         []*node // of its cluster, whose use of the machine counts as its own
 }
+
+func (n *node) all() []*node { return append([]*node{n}, n.others...) }
 
 var listening = regexp.MustCompile(`listening grpc=(\S+) http=(\S+)`)
 
@@ -104,6 +107,9 @@ func (n *node) processes() []string {
 		if procField(dir, "status", "PPid:") == float64(n.cmd.Process.Pid) {
 			dirs = append(dirs, dir)
 		}
+	}
+	for _, other := range n.others {
+		dirs = append(dirs, other.processes()...)
 	}
 	return dirs
 }

@@ -42,7 +42,7 @@ spec:
             - sh
             - -c
             - |
-              [ "$POD" = "$FOUNDER" ] || set -- "$@" --join "grainmill.$NAMESPACE.svc:5056" --token-file /etc/grainmill/admin.token
+              [ "$POD" = "$FOUNDER" ] || set -- "$@" --join "grainmill.$NAMESPACE.svc:5056"
               exec grainmill serve --advertise "$POD.grainmill-nodes.$NAMESPACE.svc" "$@"
             - sh
           args:
