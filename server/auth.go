@@ -57,15 +57,19 @@ func (s *Server) identify(c Credentials, required bool) (*caller, error) {
 		if hash == s.tokenHash {
 			return superuser, nil
 		}
-		if token = s.engine.TokenByHash(hash); token == nil {
-			return nil, api.Unauthenticated("the token is unknown or was revoked; it is not " + adminTokenHint)
+		var err error
+		if token, err = s.engine.TokenByHash(hash); token == nil {
+			return nil, cmp.Or(err, api.Unauthenticated("the token is unknown or was revoked; it is not "+adminTokenHint))
 		}
 	} else if c.TLS != nil && len(c.TLS.VerifiedChains) > 0 {
 		cert := c.TLS.VerifiedChains[0][0]
 		if time.Now().After(cert.NotAfter) { // a connection can outlive it
 			return nil, api.Unauthenticated("the client certificate has expired")
 		}
-		if token = s.engine.TokenByName(cert.Subject.CommonName); token == nil || !token.Certificate {
+		var err error
+		if token, err = s.engine.TokenByName(cert.Subject.CommonName); err != nil {
+			return nil, err
+		} else if token == nil || !token.Certificate {
 			return nil, fault.Denied.Errorf("the client certificate %q has no rights; an admin gives them with `grainmill token create NAME --certificate`", cert.Subject.CommonName)
 		}
 	} else if required {

@@ -6,6 +6,7 @@ import (
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/catalog"
 	"github.com/grainmill/grainmill/internal/cluster"
+	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/notify"
 	"github.com/grainmill/grainmill/internal/peer"
 	"github.com/grainmill/grainmill/internal/shard"
@@ -43,6 +44,9 @@ func (s clusterService) ClusterStatus(ctx context.Context, r *pb.ClusterStatusRe
 }
 
 func (s clusterService) Join(ctx context.Context, m *pb.Member) (*pb.JoinResponse, error) {
+	if callerOf(ctx) != superuser { // the node would keep any other as its admin token, beyond revoking
+		return nil, fault.Refused.Errorf("a node joins with the cluster's admin token, which is in a member's DATA/admin.token, and not with one from `grainmill token create`")
+	}
 	roster, err := s.server.engine.Node().Add(ctx, decodeMember(m))
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,6 +23,9 @@ import (
 	"github.com/grainmill/grainmill/internal/pki"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
+
+// memberPatience is how long a node waits for a member that hangs before it asks the next.
+const memberPatience = 3 * time.Second
 
 // placeInCluster opens the peer port, and says where others reach this node.
 func (s *Server) placeInCluster(config *engine.Config) (err error) {
@@ -71,19 +75,17 @@ func (s *Server) join(ctx context.Context, self catalog.Member) (roster peer.Ros
 	if s.config.AdminToken == "" {
 		return roster, errors.New("it needs the cluster's admin token: give --token-file with a copy of a member's DATA/admin.token")
 	}
-	transport := insecure.NewCredentials()
-	if t := s.config.TLS; s.tls != nil {
-		config, err := pki.Files{CA: t.CA, Cert: t.Cert, Key: t.Key}.Client()
-		if err != nil {
-			return roster, err
-		}
-		transport = credentials.NewTLS(config)
-	}
-	ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+s.config.AdminToken)
 	addrs := strings.Split(s.config.Join, ",")
 	for attempt := 0; ; attempt++ {
 		addr := strings.TrimSpace(addrs[attempt%len(addrs)])
-		response, err := askToJoin(ctx, addr, transport, self)
+		var response *pb.JoinResponse
+		err := s.askMember(ctx, addr, func(ctx context.Context, member pb.ClusterClient, status api.Cluster) (err error) {
+			if n := s.config.Shards; n != 0 && n != len(status.Shards) { // once it is a member, the others would miss it
+				return fault.Refused.Errorf("the cluster has %d shards, and that cannot change: leave out --shards", len(status.Shards))
+			}
+			response, err = member.Join(ctx, encodeMember(self))
+			return api.FromStatus(err)
+		})
 		if err == nil {
 			return peer.Roster{Revision: response.Revision, Members: api.Each(response.Members, func(m *pb.Member) peer.Member { return decodeMember(m).Member })}, nil
 		}
@@ -97,17 +99,56 @@ func (s *Server) join(ctx context.Context, self catalog.Member) (roster peer.Ros
 	}
 }
 
-func askToJoin(ctx context.Context, addr string, transport credentials.TransportCredentials, self catalog.Member) (*pb.JoinResponse, error) {
+// refuseSecondCluster keeps a node that was first started without Join from passing for a member. If no other
+// cluster answers, it may be the last of its own.
+func (s *Server) refuseSecondCluster() error {
+	node := s.engine.Node()
+	if s.config.Join == "" || len(node.Catalog().Members) != 1 || !node.Synced() {
+		return nil
+	}
+	for addr := range strings.SplitSeq(s.config.Join, ",") {
+		foreign := false
+		_ = s.askMember(s.stopping, strings.TrimSpace(addr), func(_ context.Context, _ pb.ClusterClient, status api.Cluster) error {
+			foreign = !slices.ContainsFunc(status.Nodes, func(n api.Node) bool { return n.ID == string(node.ID()) })
+			return nil
+		})
+		if foreign {
+			return fmt.Errorf("%s holds a cluster of its own, and only an empty directory can join that of %s", s.config.Data, addr)
+		}
+	}
+	return nil
+}
+
+// askMember calls ask once the node at addr has described its cluster.
+func (s *Server) askMember(ctx context.Context, addr string, ask func(context.Context, pb.ClusterClient, api.Cluster) error) error {
+	transport := insecure.NewCredentials()
+	if t := s.config.TLS; s.tls != nil {
+		config, err := pki.Files{CA: t.CA, Cert: t.Cert, Key: t.Key}.Client()
+		if err != nil {
+			return err
+		}
+		transport = credentials.NewTLS(config)
+	}
 	if host, _, err := net.SplitHostPort(addr); err != nil {
-		return nil, fmt.Errorf("it is not HOST:PORT, such as %s", DefaultListen)
-	} else if transport.Info().SecurityProtocol == "insecure" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return nil, errors.New("the admin token is sent off loopback only under TLS: give --tls-cert, --tls-key and --tls-ca")
+		return fmt.Errorf("it is not HOST:PORT, such as %s", DefaultListen)
+	} else if s.tls == nil && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		return errors.New("the admin token is sent off loopback only under TLS: give --tls-cert, --tls-key and --tls-ca")
 	}
 	conn, err := grpc.NewClient("passthrough:///"+addr, grpc.WithTransportCredentials(transport))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer conn.Close()
-	response, err := pb.NewClusterClient(conn).Join(ctx, encodeMember(self))
-	return response, api.FromStatus(err)
+	ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+s.config.AdminToken)
+	brief, cancel := context.WithTimeout(ctx, memberPatience)
+	defer cancel()
+	member := pb.NewClusterClient(conn)
+	status, err := member.ClusterStatus(brief, &pb.ClusterStatusRequest{LeadersOnly: true})
+	switch {
+	case err != nil && brief.Err() == nil:
+		return api.FromStatus(err)
+	case len(status.GetShards()) == 0:
+		return fault.Unavailable.Errorf("it does not answer, or has yet to reach its cluster")
+	}
+	return ask(ctx, member, api.DecodeCluster(status))
 }

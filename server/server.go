@@ -133,6 +133,9 @@ func (s *Server) open() (err error) {
 	if s.engine, err = engine.Open(config); err != nil {
 		return err
 	}
+	if err := s.refuseSecondCluster(); err != nil {
+		return err
+	}
 	go func() {
 		<-s.engine.Node().Done()
 		s.stop(s.engine.Node().Err())

@@ -17,20 +17,18 @@ import (
 
 // Plugins' binaries lie beside the state, in chunks, by the SHA-256 of their content. So a restart or a new
 // node needs neither the source nor a toolchain. Before the chunks comes a mark: when a deploy last brought
-// the binary, and whether it is whole.
+// the binary.
 
 const chunkBytes = 1 << 20
 
 func markKey(hash string) []byte { return append(keys.Binaries.Of(0), hash...) }
 
-func mark(whole bool) []byte {
-	return wire.AppendUint(wire.AppendBool(nil, whole), uint64(time.Now().Unix()))
-}
+// ErrNoBinary means that a binary is not there, or not whole.
+var ErrNoBinary = errors.New("the stored binary is missing or damaged: deploy the app again")
 
 // StoreBinary has write commit a binary, unless db shows that it is there.
 func StoreBinary(db pebble.Reader, hash string, content io.Reader, write func(*pebble.Batch) error) error {
-	stored, err := keys.Get(db, markKey(hash))
-	if r := wire.NewReader(stored); err != nil || r.Bool() {
+	if err := CopyBinary(db, hash, io.Discard); !errors.Is(err, ErrNoBinary) {
 		return err
 	}
 	chunk := make([]byte, chunkBytes)
@@ -42,7 +40,7 @@ func StoreBinary(db pebble.Reader, hash string, content io.Reader, write func(*p
 		}
 		var b pebble.Batch
 		keys.Set(&b, binary.BigEndian.AppendUint32(markKey(hash), i), chunk[:n])
-		keys.Set(&b, markKey(hash), mark(last))
+		keys.Set(&b, markKey(hash), wire.AppendUint(nil, uint64(time.Now().Unix())))
 		if err := write(&b); err != nil || last {
 			return err
 		}
@@ -59,7 +57,7 @@ func CopyBinary(db pebble.Reader, hash string, w io.Writer) error {
 		return writeErr == nil
 	})
 	if err = errors.Join(err, writeErr); err == nil && hex.EncodeToString(sum.Sum(nil)) != hash {
-		return errors.New("the stored binary is damaged: deploy the app again")
+		return ErrNoBinary
 	}
 	return err
 }
@@ -82,7 +80,7 @@ func (s *State) DropBinaries(db pebble.Reader, b *pebble.Batch, released map[str
 		var hash string
 		var age time.Duration
 		err := keys.Walk(db, bounds, func(key, stored []byte) bool {
-			r := wire.NewReader(wire.View(stored[1:]))
+			r := wire.NewReader(wire.View(stored))
 			hash, age = string(key[keys.PrefixSize:][:2*sha256.Size]), time.Since(time.Unix(int64(r.Uint()), 0))
 			return false
 		})

@@ -76,10 +76,12 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 
 func (n *Node) isUp(id shard.NodeID) bool { return id == n.self.ID || n.Mesh.Health()[id].Up }
 
-func (n *Node) serveExpel(context.Context, none) (none, error) {
-	err := store.WriteFile(n.config.Host.FS, n.path(RemovedFile), []byte(ErrRemoved.Error()+"\n"))
-	n.end(ErrRemoved)
-	return none{}, err
+// leave ends a node that has heard of its removal, which may have been long ago.
+func (n *Node) leave() {
+	n.leaving.Do(func() {
+		n.must(store.WriteFile(n.config.Host.FS, n.path(RemovedFile), []byte(ErrRemoved.Error()+"\n")))
+		n.end(ErrRemoved)
+	})
 }
 
 // Status is the cluster as one node sees it.

@@ -66,6 +66,7 @@ type Node struct {
 	workers  sync.WaitGroup
 	synced   atomic.Bool // the catalogue has been current at some time since the start
 	stopping atomic.Bool
+	leaving  sync.Once
 
 	mu       sync.Mutex
 	replicas map[uint32]*Replica
@@ -81,7 +82,7 @@ func Open(c Config) (_ *Node, err error) {
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.catalog.Changed = n.Changed.Fire
 	n.catalog.Applied(&catalog.Copy{State: new(catalog.State)})
-	mesh := peer.Config{Listener: c.Peer, Addr: c.Addr, Logger: n.logger, Save: n.saveRoster, Report: n.report}
+	mesh := peer.Config{Listener: c.Peer, Addr: c.Addr, Logger: n.logger, Save: n.saveRoster, Report: n.report, Removed: n.leave}
 	if n.self.GRPC, n.self.HTTP = c.GRPC, c.HTTP; c.Peer != nil {
 		if mesh.Cert, err = n.identity(); err != nil {
 			return nil, errors.Join(err, c.Peer.Close())

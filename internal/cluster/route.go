@@ -23,13 +23,11 @@ type none = struct{}
 type methods struct {
 	commit  *peer.Method[[]byte, uint64]
 	members *peer.Method[uint32, []shard.Member]
-	expel   *peer.Method[none, none]
 }
 
 func (n *Node) defineMethods() {
 	n.commit = peer.NewMethod(n.Mesh, "commit", n.serveCommit)
 	n.members = peer.NewMethod(n.Mesh, "members", n.serveMembers)
-	n.expel = peer.NewMethod(n.Mesh, "expel", n.serveExpel)
 }
 
 // Leader returns the node that is believed to lead a shard, or "" if none is known.

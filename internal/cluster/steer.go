@@ -28,7 +28,7 @@ func (n *Node) steerShard(ctx context.Context, r *Replica) error {
 		return err
 	}
 	p := placement(s)
-	err = n.steer(ctx, r, p.Replicas)
+	err = n.steer(ctx, r, p.Replicas, s)
 	if p.Leader != n.self.ID && slices.Contains(r.Members(), shard.Member{ID: p.Leader, Voter: true}) {
 		return errors.Join(err, n.transfer(ctx, r, p.Leader))
 	}
@@ -42,7 +42,14 @@ func inPlace(members []shard.Member, wanted []shard.NodeID) bool {
 
 // steer makes the wanted nodes a group's voters. It adds before it removes, so no step lowers the number of
 // copies, and it takes no step that would leave the nodes that answer short of a majority.
-func (n *Node) steer(ctx context.Context, g group, wanted []shard.NodeID) error {
+func (n *Node) steer(ctx context.Context, g group, wanted []shard.NodeID, asOf *catalog.State) error {
+	// A node that is no longer wanted has no replica open, and would be waited for for ever.
+	ctx, outdated := context.WithCancel(ctx)
+	defer outdated()
+	go func() {
+		defer outdated()
+		_ = n.Changed.Await(ctx, func() bool { return n.Catalog().RosterRevision != asOf.RosterRevision })
+	}()
 	health := n.Mesh.Health()
 	up := func(id shard.NodeID) bool { return id == n.self.ID || health[id].Up }
 	complete := true
@@ -105,7 +112,8 @@ func (n *Node) steerControl(ctx context.Context) error {
 		return nil
 	}
 	var wanted, drained []shard.NodeID
-	for _, m := range n.Catalog().Members {
+	s := n.Catalog()
+	for _, m := range s.Members {
 		if m.Leaving && n.isDrained(ctx, m.ID) {
 			drained = append(drained, m.ID)
 		} else {
@@ -113,7 +121,7 @@ func (n *Node) steerControl(ctx context.Context) error {
 		}
 	}
 	if !inPlace(n.control.Members(), wanted) {
-		if err := n.steer(ctx, n.control, wanted); err != nil {
+		if err := n.steer(ctx, n.control, wanted, s); err != nil {
 			return err
 		}
 	}
@@ -121,7 +129,6 @@ func (n *Node) steerControl(ctx context.Context) error {
 		if member, err := n.isMember(ctx, Control, id); member || err != nil {
 			return err
 		}
-		_, _ = n.expel.Call(ctx, id, none{}) // it may be dead
 		if err := n.Update(ctx, func(s *catalog.State) error {
 			s.Members = slices.DeleteFunc(s.Members, func(m catalog.Member) bool { return m.ID == id })
 			return nil

@@ -15,6 +15,7 @@ import (
 
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/catalog"
+	"github.com/grainmill/grainmill/internal/fault"
 )
 
 // The catalogue has the plugins' binaries, and the files under plugins/ are only a cache.
@@ -50,6 +51,21 @@ func (e *Engine) storeBinary(ctx context.Context, path string) (string, error) {
 			return err
 		})
 	})
+}
+
+// checkBinaries returns fault.ErrStale unless the catalogue has a version's binaries. Only a coordinator drops any.
+func (e *Engine) checkBinaries(a *app.App) error {
+	for _, p := range a.Plugins {
+		if p.Hash == "" {
+			continue
+		}
+		if err := e.read(func() error { return catalog.CopyBinary(e.node.CatalogDB(), p.Hash, io.Discard) }); errors.Is(err, catalog.ErrNoBinary) {
+			return fault.ErrStale
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // dropBinaries takes the binaries of versions that have ended, or never began, out of the catalogue.

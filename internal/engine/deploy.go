@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,19 +52,30 @@ func (e *Engine) Deploy(ctx context.Context, d Deployment) (_ *app.App, err erro
 	}
 	ctx, cancel := notify.Both(ctx, e.life)
 	defer cancel()
-	for i, path := range d.Binaries {
-		if d.App.Plugins[i].Hash, err = e.storeBinary(ctx, path); err != nil {
-			return nil, fmt.Errorf("store plugin %s: %w", d.App.Plugins[i].Path, err)
+	// The end of another deploy, or of an attempt at this one, may drop a binary before the coordinator takes it up.
+	const attempts = 10
+	q := deployRequest{Name: d.App.Name, Drop: d.Drop, Stamp: rand.Text()}
+	for range attempts {
+		if err = e.storeAndDeploy(ctx, d, q); !errors.Is(err, fault.ErrStale) {
+			break
 		}
 	}
-	q := deployRequest{Name: d.App.Name, Drop: d.Drop, Stamp: rand.Text()}
-	if q.Spec, err = json.Marshal(d.App); err != nil {
-		return nil, err
-	}
-	if err := e.requestDeploy(ctx, q); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return e.App(d.App.Name)
+}
+
+func (e *Engine) storeAndDeploy(ctx context.Context, d Deployment, q deployRequest) (err error) {
+	for i, path := range d.Binaries {
+		if d.App.Plugins[i].Hash, err = e.storeBinary(ctx, path); err != nil {
+			return fmt.Errorf("store plugin %s: %w", d.App.Plugins[i].Path, err)
+		}
+	}
+	if q.Spec, err = json.Marshal(d.App); err != nil {
+		return err
+	}
+	return e.requestDeploy(ctx, q)
 }
 
 // Remove deletes an app with all its data.
@@ -160,6 +172,10 @@ func (d *deploy) run(ctx context.Context) error {
 	}
 	if sameApp(d.old.App, d.next) && !d.failing(d.old.Stamp) {
 		return nil
+	}
+	if err := d.checkBinaries(d.next); err != nil {
+		d.next = &app.App{} // what there is of them may be on its way
+		return err
 	}
 	d.next.Version++
 	release, err := d.prepareNodes(ctx)

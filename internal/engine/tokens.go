@@ -9,6 +9,7 @@ import (
 
 	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/catalog"
+	"github.com/grainmill/grainmill/internal/cluster"
 	"github.com/grainmill/grainmill/internal/fault"
 )
 
@@ -92,15 +93,25 @@ func (e *Engine) changeTokens(name string, change func(s *catalog.State, at int,
 }
 
 // TokenByName returns nil if there is no such token.
-func (e *Engine) TokenByName(name string) *Token {
+func (e *Engine) TokenByName(name string) (*Token, error) {
+	synced := e.node.Synced()
 	byName, _ := e.currentTokens()
-	return byName[name]
+	return e.unlessInDoubt(byName[name], synced)
 }
 
 // TokenByHash returns nil if there is no such token.
-func (e *Engine) TokenByHash(hash auth.Hash) *Token {
+func (e *Engine) TokenByHash(hash auth.Hash) (*Token, error) {
+	synced := e.node.Synced()
 	_, byHash := e.currentTokens()
-	return byHash[hash]
+	return e.unlessInDoubt(byHash[hash], synced)
+}
+
+// unlessInDoubt has a client ask again, not give up, where this node may only be behind.
+func (e *Engine) unlessInDoubt(t *Token, synced bool) (*Token, error) {
+	if t == nil && (!synced || e.node.Leader(cluster.Control) == "") {
+		return nil, fault.Unavailable.Errorf("this node cannot check credentials until it has reached its cluster")
+	}
+	return t, nil
 }
 
 // Tokens returns every token, by name.

@@ -8,7 +8,9 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +21,12 @@ import (
 const (
 	raftProtocol = "grainmill-raft/1"
 	callProtocol = "grainmill-call/1"
+)
+
+// A connection for calls starts with one of these from the node that takes it.
+const (
+	verdictMember = 1 + iota
+	verdictRemoved
 )
 
 const handshakePatience = 5 * time.Second
@@ -55,7 +63,26 @@ func (m *Mesh) dial(ctx context.Context, id shard.NodeID, protocol string) (net.
 		return nil
 	}, protocol)}
 	dialer.Config.ServerName = "from-" + string(m.self) // in the clear, for logs and for whoever carries it
-	return dialer.DialContext(ctx, "tcp", to.Addr)
+	conn, err := dialer.DialContext(ctx, "tcp", to.Addr)
+	if err == nil && protocol == callProtocol {
+		if err = m.awaitVerdict(ctx, conn); err != nil {
+			conn.Close()
+		}
+	}
+	return conn, err
+}
+
+func (m *Mesh) awaitVerdict(ctx context.Context, conn net.Conn) error {
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	var verdict [1]byte
+	if _, err := io.ReadFull(conn, verdict[:]); err != nil {
+		return fmt.Errorf("it has not admitted this node: %w", err)
+	}
+	if verdict[0] == verdictRemoved {
+		m.config.Removed()
+		return errors.New("this node has been removed")
+	}
+	return nil
 }
 
 var errStranger = errors.New("the caller is no member of this cluster")
@@ -64,7 +91,7 @@ func (m *Mesh) listen() {
 	config := m.tlsConfig(func(key string) error {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if !m.admits(key) {
+		if !m.admits(key) && !slices.Contains(m.roster.Former, key) {
 			return errStranger
 		}
 		return nil
@@ -96,8 +123,14 @@ func (m *Mesh) admit(secure *tls.Conn) {
 	to := map[string]*queueListener{raftProtocol: m.raft, callProtocol: m.calls}[state.NegotiatedProtocol]
 	m.mu.Lock()
 	admitted := to != nil && m.admits(key) && m.life.Err() == nil
+	removed := !m.admits(key) && slices.Contains(m.roster.Former, key)
 	m.accepted[secure.NetConn()] = key
 	m.mu.Unlock()
+	if to == m.calls && admitted { // a write that fails ends the connection
+		_, _ = conn.Write([]byte{verdictMember})
+	} else if to == m.calls && removed {
+		_, _ = conn.Write([]byte{verdictRemoved})
+	}
 	if !admitted || !to.hand(ctx, conn) {
 		conn.Close()
 	}

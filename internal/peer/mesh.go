@@ -32,6 +32,8 @@ type Member struct {
 type Roster struct {
 	Revision uint64   `json:"revision"`
 	Members  []Member `json:"members"`
+	// Former has the keys of the last members that this node has seen go, so that it can tell them.
+	Former []string `json:"former,omitempty"`
 }
 
 // Config describes a Mesh. A lone node has no Listener, and needs none of the other fields.
@@ -42,6 +44,7 @@ type Config struct {
 	Logger   *slog.Logger
 	Save     func(Roster) // stores a newer roster
 	Report   func() Report
+	Removed  func() // hears that this node is no longer a member
 }
 
 // Mesh is one node's links to the others. It is safe for concurrent use.
@@ -138,6 +141,9 @@ func (m *Mesh) Adopt(r Roster) {
 	if r.Revision <= m.roster.Revision || m.life.Err() != nil || m.config.Listener == nil {
 		return
 	}
+	if m.roster.Revision > 0 {
+		r.Former = m.roster.formerIn(r)
+	}
 	m.roster = r
 	m.config.Save(r)
 	for id, l := range m.links {
@@ -159,6 +165,17 @@ func (m *Mesh) Adopt(r Roster) {
 		}
 	}
 	m.Changed.Fire()
+}
+
+func (r Roster) formerIn(next Roster) []string {
+	const remembered = 256
+	former := slices.Clone(r.Former)
+	for _, member := range r.Members {
+		if !slices.ContainsFunc(next.Members, func(x Member) bool { return x.ID == member.ID }) {
+			former = append(former, member.Key)
+		}
+	}
+	return former[max(0, len(former)-remembered):]
 }
 
 func (m *Mesh) admits(key string) bool {
