@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
+
+	"github.com/grainmill/grainmill/internal/api"
 )
 
 // link is one gRPC channel to one address. Dropping it ends the calls that wait for a node that will not answer
@@ -62,7 +64,7 @@ func (l *link) explain(ctx context.Context, err error) error {
 	switch s, addr := status.Convert(err), l.endpoint.addr; {
 	case s.Code() == codes.Canceled && l.dropped.Load() && ctx.Err() == nil:
 		return status.Errorf(codes.Unavailable, "the node at %s does not answer, or is cut off from the others", addr)
-	case s.Code() == codes.Unavailable && refusedByTLS(errors.New(s.Message())) && l.endpoint.hasAlternative():
+	case s.Code() == codes.Unavailable && api.RefusedByTLS(errors.New(s.Message())) && l.endpoint.hasAlternative():
 		return status.Errorf(codes.Unavailable, "%s: %s", addr, s.Message())
 	}
 	return err

@@ -37,7 +37,7 @@ func (c *Client) retrier() retrier { return retrier{client: c, began: time.Now()
 func (r *retrier) again(ctx context.Context, err error) error {
 	c := r.client
 	switch err = api.FromStatus(err); {
-	case errors.Is(err, ErrUnavailable) && refusedByTLS(err):
+	case errors.Is(err, ErrUnavailable) && api.RefusedByTLS(err):
 		return api.NewError(fault.Denied, "TLS with "+c.addrs+" failed: "+err.Error())
 	case errors.Is(err, ErrUnavailable):
 		r.cause = err

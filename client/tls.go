@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"net"
 	"slices"
-	"strings"
 
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
@@ -40,11 +39,4 @@ func (s settings) transport(given []string) (_ credentials.TransportCredentials,
 func isRemote(addr string) bool {
 	host, _, _ := net.SplitHostPort(addr)
 	return host != "" && !auth.IsLoopback(host)
-}
-
-// refusedByTLS reports whether a connection failed for a certificate, which no retry cures. gRPC keeps only
-// the text of such an error.
-func refusedByTLS(err error) bool {
-	text := err.Error()
-	return strings.HasPrefix(text, "connection error: ") && strings.Contains(text, "tls: ")
 }

@@ -145,6 +145,8 @@ func (s *Server) askMember(ctx context.Context, addr string, ask func(context.Co
 	member := pb.NewClusterClient(conn)
 	status, err := member.ClusterStatus(brief, &pb.ClusterStatusRequest{LeadersOnly: true})
 	switch {
+	case err != nil && api.RefusedByTLS(api.FromStatus(err)):
+		return fault.Denied.Errorf("TLS failed: %w", api.FromStatus(err))
 	case err != nil && brief.Err() == nil:
 		return api.FromStatus(err)
 	case len(status.GetShards()) == 0:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -128,4 +129,11 @@ func FromStatus(err error) error {
 		return NewError(fault.Invalid, s.Message())
 	}
 	return NewError(fault.Internal, s.Message())
+}
+
+// RefusedByTLS reports whether a connection failed for a certificate, which no retry cures. gRPC keeps only
+// the text of such an error.
+func RefusedByTLS(err error) bool {
+	text := err.Error()
+	return strings.HasPrefix(text, "connection error: ") && strings.Contains(text, "tls: ")
 }

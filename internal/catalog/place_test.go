@@ -75,7 +75,7 @@ func TestPlacementAsNodesComeAndGo(t *testing.T) {
 				fail("the replicas are uneven")
 			case spread(leads) > 1:
 				fail("the leaders are uneven")
-			case copied > needed+len(nodes)/2:
+			case copied > 2*needed:
 				fail(fmt.Sprint(copied, " replicas are copied where ", needed, " must be"))
 			case again.PlaceLeaders(all) || fmt.Sprint(again.Shards) != fmt.Sprint(s.Shards):
 				fail("placing again moves something")

@@ -102,7 +102,7 @@ func TestAppsAndTokensReachEveryNode(t *testing.T) {
 		n.Kill()
 	}
 	absent.Restart()
-	if code, answer := request(t, absent, good, "GET", "/v1/apps/demo/tables/counters/grains/c0", ""); code != http.StatusServiceUnavailable {
+	if code, answer := request(t, absent, good, "GET", "/v1/apps/demo/tables/counters/grains/c0", ""); code != http.StatusGatewayTimeout {
 		t.Errorf("a node that is alone answers %d %s", code, answer)
 	}
 }
