@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"reflect"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -111,7 +112,8 @@ func (m *Mesh) connect(life context.Context, l *link) {
 		}
 		if err != nil {
 			if changed && life.Err() == nil {
-				m.config.Logger.Warn("a node does not answer", "node", id, "addr", addr, "error", err)
+				cause := strings.TrimPrefix(err.Error(), fault.ErrMoved.Error()+": ") // no shard is at issue
+				m.config.Logger.Warn("a node does not answer", "node", id, "addr", addr, "error", cause)
 			}
 			return
 		}
