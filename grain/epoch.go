@@ -155,21 +155,28 @@ func (d *Dispatcher) cut() {
 	d.sealCalls(e)
 	d.sequence++
 	d.open, d.sealed, d.drainingSince, d.final, d.again = newEpoch(), e, time.Time{}, d.stopping, true
-	command := ledger.Epoch{App: d.App.ID, Tenure: d.tenure, Sequence: d.sequence, Writes: e.writes}
+	command := ledger.Epoch{App: d.App.ID, Tenure: d.tenure, Sequence: d.sequence}
 	go func(now int64) { d.committed <- d.commit(e, command, now) }(d.now)
 }
 
 // commit runs beside the dispatcher's goroutine. It reads only what that leaves alone until it returns:
 // the sealed epoch, and its grains' keys and sealed deltas.
 func (d *Dispatcher) commit(e *epoch, command ledger.Epoch, now int64) error {
-	w := table.Writer{Batch: e.writes}
+	size := e.size() + 32*e.grains
+	for log, out := range e.published {
+		command.Publish, size = out.appendBatches(command.Publish, log), size-len(out.kept.bytes)-len(out.stamped.bytes)
+	}
+	sized := d.db.NewBatchWithSize(max(size, 256)) // growing by doubling would cost twice that
+	defer sized.Close()
+	if err := sized.Apply(e.writes, nil); err != nil {
+		return err
+	}
+	w := table.Writer{Batch: sized}
+	command.Writes = sized
 	for _, grains := range e.touched {
 		for _, g := range sortGrains(grains) {
 			w.Write(g.grain.table.Table, g.grain.key, &g.grain.sealed)
 		}
-	}
-	for log, out := range e.published {
-		command.Publish = out.appendBatches(command.Publish, log)
 	}
 	defer d.Metrics.Epochs.Since(time.Now())
 	res, err := d.Shard.Propose(context.Background(), command.Command(now))

@@ -75,6 +75,7 @@ func (d *Dispatcher) receive(delivery link.Delivery) {
 			body.Result(&res)
 			d.takeResult(r, &res)
 		}
+		wire.Recycle(delivery.Frame) // what was kept of it has been copied
 	case wire.FrameReads:
 		d.answerReads(r, &body)
 	}

@@ -40,7 +40,7 @@ const sizeBytes = 4
 
 // NewFrame starts a frame, with room for a body of about the given size.
 func NewFrame(t FrameType, session uint64, size int) []byte {
-	return AppendUint(append(make([]byte, sizeBytes, 16+size), byte(t)), session)
+	return AppendUint(append(buffer(sizeBytes, 16+size), byte(t)), session)
 }
 
 // OpenFrame returns a frame's type, its session and a reader of its body.
@@ -50,10 +50,11 @@ func OpenFrame(frame []byte) (FrameType, uint64, Reader) {
 	return t, session, r
 }
 
-// WriteFrame writes a frame in one call.
+// WriteFrame writes a frame in one call, and recycles it.
 func WriteFrame(w io.Writer, frame []byte) error {
 	binary.LittleEndian.PutUint32(frame, uint32(len(frame)-sizeBytes))
 	_, err := w.Write(frame)
+	Recycle(frame)
 	return err
 }
 
@@ -63,7 +64,8 @@ func ReadFrame(r io.Reader) ([]byte, error) {
 	if _, err := io.ReadFull(r, size[:]); err != nil {
 		return nil, err
 	}
-	frame := make([]byte, sizeBytes+int(binary.LittleEndian.Uint32(size[:])))
+	length := sizeBytes+int(binary.LittleEndian.Uint32(size[:]))
+	frame := buffer(length, length)
 	_, err := io.ReadFull(r, frame[sizeBytes:])
 	return frame, err
 }
