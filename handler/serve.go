@@ -31,5 +31,7 @@ func serve(p *turn.Program) error {
 	}
 	file.Close() // conn has a copy, which programs that a handler starts do not inherit
 	heap.Tune()
-	return turn.Serve(conn, p, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(os.Getenv(wire.LinkEnv))) // a server of another version is told so by the offer
+	return turn.Serve(conn, p, level)
 }

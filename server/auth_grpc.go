@@ -55,7 +55,7 @@ func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.Una
 	}
 	ctx, release := who.bind(ctx)
 	defer release()
-	response, err := handle(ctx, request)
+	response, err := handle(traced(ctx, func(name string) []string { return metadata.ValueFromIncomingContext(ctx, name) }), request)
 	if err != nil {
 		err = cmp.Or(who.lapsed(), err)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/limit"
 	"github.com/grainmill/grainmill/internal/show"
+	"github.com/grainmill/grainmill/internal/wire"
 )
 
 // request is an HTTP request that is being served.
@@ -27,7 +28,7 @@ type request struct {
 }
 
 func (s *Server) serveRoute(route route, w http.ResponseWriter, httpRequest *http.Request) {
-	r := &request{Request: httpRequest, ctx: httpRequest.Context(), w: w, server: s, service: s.service}
+	r := &request{Request: httpRequest, ctx: traced(httpRequest.Context(), httpRequest.Header.Values), w: w, server: s, service: s.service}
 	result, err := r.guarded(route)
 	switch {
 	case r.streamed && err != nil:
@@ -43,6 +44,14 @@ func (s *Server) serveRoute(route route, w http.ResponseWriter, httpRequest *htt
 			writeJSON(w, http.StatusOK, result)
 		}
 	}
+}
+
+// traced takes a request's trace context from its headers, or its gRPC metadata.
+func traced(ctx context.Context, header func(name string) []string) context.Context {
+	if parents := header(wire.TraceParent); len(parents) == 1 {
+		return wire.WithTrace(ctx, wire.NewTrace(parents[0], strings.Join(header(wire.TraceState), ",")))
+	}
+	return ctx
 }
 
 // withStatus is a result whose status is not 200.

@@ -23,7 +23,7 @@ func main() {
 		err = flushErr
 	}
 	if err != nil {
-		note("%v", err)
+		noteFailure(err)
 		os.Exit(1)
 	}
 }
@@ -107,5 +107,3 @@ func printAll[Item, Shape any](items iter.Seq2[Item, error], limit int, shape fu
 	}
 	return nil
 }
-
-func note(format string, args ...any) { fmt.Fprintf(os.Stderr, "grainmill: "+format+"\n", args...) }

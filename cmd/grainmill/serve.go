@@ -79,11 +79,15 @@ func addServerFlags(cmd *cobra.Command, config *server.Config) {
 	flags.StringVar(&config.Join, "join", "", "join the cluster of the member whose --listen is `ADDR[,ADDR...]`, with its admin token")
 	flags.IntVar(&config.Shards, "shards", 0, "how many shards a new data directory has, for good (default 8 with --peer, and else 1)")
 	addServerSecurityFlags(cmd)
+	addLogFlags(cmd)
 }
 
 // serve runs a server, and meanwhile, until ctx ends or the server fails.
-func serve(ctx context.Context, config server.Config, meanwhile func(context.Context, *server.Server)) error {
+func serve(ctx context.Context, config server.Config, meanwhile func(context.Context, *server.Server)) (err error) {
 	heap.Tune()
+	if config.Logger, err = newLogger(); err != nil {
+		return err
+	}
 	if err := secure(&config); err != nil {
 		return err
 	}

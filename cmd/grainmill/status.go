@@ -52,7 +52,7 @@ func waitCommand() *cobra.Command {
 
 func noteBlocked(a *app.App, settled client.Settled) {
 	for _, b := range show.RemainsOf(a, settled).Blocked {
-		note("blocked: %s %s in %s, after %d attempts: %s", b.Table, b.Key, b.Action, b.Attempts, b.Error)
+		note("blocked: %s %s in %s, after %d attempts: %q", b.Table, b.Key, b.Action, b.Attempts, b.Error)
 	}
 }
 
@@ -69,7 +69,7 @@ func explainRemains(ctx context.Context, a remoteApp, settled client.Settled) er
 				break
 			}
 			d := show.DeadLetterOf(letter)
-			note("dead letter %s: %s %s in %s: %s", d.ID, d.Table, d.Key, d.Action, d.Error)
+			note("dead letter %s: %s %s in %s: %q", d.ID, d.Table, d.Key, d.Action, d.Error)
 		}
 		errs = append(errs, fmt.Errorf("dead letters remain: %d; see `grainmill dead list %s`", settled.DeadCount, a.Name))
 	}

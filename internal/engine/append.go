@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/keyhash"
@@ -52,6 +50,7 @@ func (e *Engine) Append(ctx context.Context, appName, topicName, id string, pack
 	if err := cmp.Or(limit.Check("the batch", len(packed), limit.Batch), checkID(id)); err != nil {
 		return Appended{}, fault.Invalid.Errorf("%w", err)
 	}
+	packed = stamp(packed, wire.TraceOf(ctx))
 	if e.config.Peer != nil || e.shards() > 1 { // this node may have to repeat it
 		id = e.ids.or(id)
 	}
@@ -76,7 +75,7 @@ func (e *Engine) Append(ctx context.Context, appName, topicName, id string, pack
 				return Appended{}, err
 			}
 		}
-		if err := e.claim(ctx, a, spec.ID, id, func() uint64 { return xxhash.Sum64(packed) }); err != nil {
+		if err := e.claim(ctx, a, spec.ID, id, func() uint64 { return b.hash(wire.View(packed)) }); err != nil {
 			return Appended{}, err
 		}
 		stored, err := b.send(ctx, false)
@@ -103,6 +102,7 @@ type batch struct {
 	parts   []ledger.Append
 	indexes [][]int32 // in the request, of each part's events; unless there is only one part
 	bad     []BadEvent
+	traced  bool
 }
 
 // split checks each event, and gives the parts the events as they are to be stored.
@@ -117,6 +117,7 @@ func (b *batch) split(spec *app.Topic, packed, id string) error {
 			return fault.Invalid.Errorf("event %d: %w", index+1, err)
 		}
 		key, payload := e.Key, e.Payload
+		b.traced = b.traced || e.Headers != "" && e.Headers.Trace().Parent != ""
 		if err == nil {
 			err = spec.Admit(&e)
 		}
@@ -154,7 +155,7 @@ func (b *batch) split(spec *app.Topic, packed, id string) error {
 			part.Events.Events = packed
 		}
 		if id != "" {
-			part.Hash = xxhash.Sum64String(hashed)
+			part.Hash = b.hash(hashed)
 		}
 	}
 	return nil

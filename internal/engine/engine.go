@@ -36,7 +36,7 @@ type Config struct {
 	Dir    string
 	FS     vfs.FS // plugins need the real one
 	Logger *slog.Logger
-	Output io.Writer     // takes what plugins print
+	Output io.Writer     // takes what plugins print, which is otherwise logged
 	Linked *turn.Program // actions that run inside the server
 	// Connectors provide the actions of sinks and sources. Without them a sink takes its events and sends nothing.
 	Connectors []turn.Provider
@@ -90,7 +90,7 @@ var errClosed = cluster.ErrClosed
 // Open opens or creates a data directory, replays its log, and starts its apps without waiting for them.
 func Open(c Config) (_ *Engine, err error) {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	c.FS, c.Output = cmp.Or(c.FS, vfs.Default), cmp.Or[io.Writer](c.Output, os.Stderr)
+	c.FS = cmp.Or(c.FS, vfs.Default)
 	if c.LookupEnv == nil {
 		c.LookupEnv = os.LookupEnv
 	}

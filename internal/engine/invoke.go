@@ -54,6 +54,7 @@ func (e *Engine) Invoke(ctx context.Context, c Call) (value.Value, error) {
 		return value.Value{}, fault.Invalid.Errorf("%w", err)
 	}
 	id := e.ids.or(c.ID)
+	c.Headers = c.Headers.Traced(wire.TraceOf(ctx), limit.Headers)
 	return withApp(ctx, e, c.App, func(a *app.App) (value.Value, error) {
 		action, err := a.Action(c.Table, c.Action)
 		if err := cmp.Or(err, refuseQueryTable(a, c.Table)); err != nil {

@@ -16,7 +16,7 @@ type Plugin struct {
 	Name   string // as app.yaml has it
 	Path   string // of the binary
 	App    *app.App
-	Output io.Writer // takes its standard output and error
+	Output io.Writer // takes its standard output and error, which are otherwise logged line by line
 	Logger *slog.Logger
 }
 
@@ -91,7 +91,7 @@ func (l *Link) serve(ctx context.Context, proc *process) error {
 			renewed = time.Now()
 			_ = proc.conn.SetReadDeadline(renewed.Add(silenceLimit))
 		}
-		frame, err := wire.ReadFrame(proc.in)
+		frame, err := proc.read()
 		if err != nil {
 			cause := proc.finish(err)
 			close(stop)

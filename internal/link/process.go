@@ -2,10 +2,13 @@ package link
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"net"
 	"os"
 	"os/exec"
@@ -29,6 +32,7 @@ type process struct {
 	cmd     *exec.Cmd
 	conn    *net.UnixConn
 	in      *bufio.Reader
+	log     *slog.Logger
 	actions []uint32
 	exited  chan struct{}
 	asked   atomic.Bool
@@ -40,8 +44,10 @@ func (p Plugin) launch(ctx context.Context) (*process, error) {
 		return nil, fmt.Errorf("open link: %w", err)
 	}
 	cmd := exec.Command(p.Path)
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), isPrivate), wire.LinkEnv+"=1")
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles, cmd.WaitDelay = p.Output, p.Output, []*os.File{theirs}, exitGrace
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), isPrivate), wire.LinkEnv+"="+lowestLevel(p.Logger).String())
+	lines := &lineLogger{log: p.Logger.With("app", p.App.Name, "plugin", p.Name)}
+	output := cmp.Or[io.Writer](p.Output, lines)
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles, cmd.WaitDelay = output, output, []*os.File{theirs}, exitGrace
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C is for the server, which then stops it
 	err = cmd.Start()
 	theirs.Close()
@@ -49,9 +55,10 @@ func (p Plugin) launch(ctx context.Context) (*process, error) {
 		ours.Close()
 		return nil, err
 	}
-	proc := &process{cmd: cmd, conn: ours, in: bufio.NewReaderSize(ours, 16<<10), exited: make(chan struct{})}
+	proc := &process{cmd: cmd, log: p.Logger, conn: ours, in: bufio.NewReaderSize(ours, 16<<10), exited: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait() // ProcessState says how it ended
+		lines.flush()
 		close(proc.exited)
 		_ = ours.CloseRead() // in case a child of the plugin holds the other end
 	}()
@@ -67,7 +74,7 @@ func (proc *process) greet(p Plugin) error {
 	setup, _ := json.Marshal(p.App) // it is stored as JSON too
 	_ = proc.conn.SetDeadline(time.Now().Add(startLimit))
 	_ = wire.WriteFrame(proc.conn, append(wire.NewFrame(wire.FrameSetup, 0, len(setup)), setup...))
-	frame, err := wire.ReadFrame(proc.in)
+	frame, err := proc.read()
 	if err != nil {
 		return fmt.Errorf("it never offered its actions, as handler.Serve in its main function would: %w", proc.finish(err))
 	}

@@ -22,7 +22,7 @@ type Server struct {
 	t                    testing.TB
 }
 
-var listening = regexp.MustCompile(`listening grpc=(\S+) http=(\S+)(?: peer=(\S+))?\n`)
+var listening = regexp.MustCompile(`listening grpc=(\S+) http=([^\s"]+)(?: peer=([^\s"]+))?["\n]`)
 
 // Start starts a server with arguments such as "serve", or "run" and an app, and waits until it is ready.
 func Start(t testing.TB, args ...string) *Server {

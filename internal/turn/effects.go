@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/cell"
@@ -33,8 +34,20 @@ func (t *Turn) send(table, key, action string, v value.Value, caller wire.Caller
 
 func (t *Turn) emit(table uint32, key string, m *wire.Message) {
 	m.ID, m.At, m.Time = t.child(), t.msg.At, t.msg.At
+	if t.msg.Headers != "" {
+		m.Headers = t.traceHeaders()
+	}
 	b := wire.AppendString(wire.AppendUint(append(t.effects, byte(wire.EffectSend)), uint64(table)), key)
 	t.effects = wire.AppendMessage(b, m)
+}
+
+// traceHeaders returns the message's trace context alone. A turn's sends share one copy.
+func (t *Turn) traceHeaders() wire.Headers {
+	if t.tracedFrom != t.msg.Headers {
+		t.tracedFrom = wire.Headers(strings.Clone(string(t.msg.Headers)))
+		t.traced = wire.Headers("").Traced(t.msg.Headers.Trace(), limit.Headers)
+	}
+	return t.traced
 }
 
 // Publish appends an event to a topic. The event's Key, Payload, Headers, Expired and, with HasTime, its
@@ -48,6 +61,9 @@ func (t *Turn) Publish(topicName string, e wire.Event) {
 	e.ID, e.At, e.HasAt = "", t.msg.At, false
 	for _, kept := range t.action.KeepsTime {
 		e.HasAt = e.HasAt || kept == topicName
+	}
+	if t.msg.Headers != "" && t.action.Query == nil { // a row has the headers of its own event
+		e.Headers = e.Headers.Traced(t.msg.Headers.Trace(), limit.Headers)
 	}
 	var err error // a method value here would move e to the heap
 	if e.HasAt && t.action.Query != nil {

@@ -18,13 +18,14 @@ import (
 const PingEvery = 2 * time.Second
 
 // Serve runs the program for the server at the other end of conn, until the server closes it.
-func Serve(conn io.ReadWriter, p *Program, log *slog.Logger) error {
+func Serve(conn io.ReadWriter, p *Program, level slog.Level) error {
 	var mu sync.Mutex
 	send := func(frame []byte) {
 		mu.Lock()
 		defer mu.Unlock()
 		_ = wire.WriteFrame(conn, frame) // the reader finds out that the server is gone
 	}
+	log := slog.New(slog.NewJSONHandler(logFrames(send), &slog.HandlerOptions{Level: level}))
 	in := bufio.NewReaderSize(conn, 16<<10)
 	setup, err := wire.ReadFrame(in)
 	if err != nil {
@@ -66,6 +67,14 @@ func Serve(conn io.ReadWriter, p *Program, log *slog.Logger) error {
 		}
 		r.Receive(frame)
 	}
+}
+
+// logFrames sends each record to the server, which logs it in its own format.
+type logFrames func(frame []byte)
+
+func (send logFrames) Write(record []byte) (int, error) {
+	send(append(wire.NewFrame(wire.FrameLog, 0, len(record)), record...))
+	return len(record), nil
 }
 
 // offer starts a runner for the app in a setup frame, and tells the server what came of it.

@@ -80,6 +80,8 @@ type Turn struct {
 	name    []byte // scratch for a cell's name
 	scratch []byte
 	targets [2]*action // the last actions sent to
+
+	tracedFrom, traced wire.Headers
 }
 
 // misuse is a panic that needs no stack trace, as its text says it all.
@@ -139,9 +141,13 @@ func (t *Turn) Context() context.Context {
 	return t.ctx
 }
 
-// Logger returns a logger that names the grain and the action.
+// Logger returns a logger that names the grain, the action and the trace.
 func (t *Turn) Logger() *slog.Logger {
-	return t.runner.log.With("table", t.table.Name, "key", t.state.key, "action", t.action.Name)
+	log := t.runner.log.With("table", t.table.Name, "key", t.state.key, "action", t.action.Name)
+	if trace := t.msg.Headers.Trace(); trace.Parent != "" {
+		return log.With("trace_id", trace.ID())
+	}
+	return log
 }
 
 // Config returns the config of the action's handler.

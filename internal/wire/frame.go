@@ -8,7 +8,7 @@ import (
 // LinkVersion changes whenever a server and a plugin built before the change could misread each other.
 const LinkVersion = 1
 
-// A plugin finds its link at the file descriptor LinkFD, if LinkEnv is set.
+// A plugin finds its link at the file descriptor LinkFD, if LinkEnv is set. That holds the lowest level to log.
 const (
 	LinkEnv = "GRAINMILL_PLUGIN_LINK"
 	LinkFD  = 3
@@ -17,11 +17,12 @@ const (
 // FrameType says what a frame between a dispatcher and a runner carries.
 type FrameType uint8
 
-// The frames. All but the first three belong to a session: one tenure of one dispatcher.
+// The frames. All but the first four belong to a session: one tenure of one dispatcher.
 const (
 	FrameSetup   FrameType = iota // to a plugin: the app, as JSON
 	FrameOffer                    // from a plugin: an Offer, as JSON
 	FramePing                     // from a plugin: it is alive
+	FrameLog                      // from a plugin: a log record, as JSON
 	FrameJobs                     // to a runner: the clock, then jobs
 	FrameResults                  // from a runner: the slow actions, then results
 	FrameReads                    // from a runner: a request number, then reads

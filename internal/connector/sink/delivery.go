@@ -5,6 +5,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/grainmill/grainmill/internal/connector"
 	"github.com/grainmill/grainmill/internal/connector/service"
 	"github.com/grainmill/grainmill/internal/turn"
+	"github.com/grainmill/grainmill/internal/wire"
 )
 
 // perStream is the most events in one streaming call. Their ids take half of the 8 KiB of metadata that
@@ -159,7 +162,31 @@ func (e *endpoint) prepare(m *turn.Message) (r request, _ error) {
 	if r.inline, err = e.Inline.For(event); err == nil {
 		r.outer, err = e.Outer.For(event)
 	}
+	if len(m.Headers) > 0 {
+		e.trace(&r, wire.MakeHeaders(m.Headers).Trace())
+	}
 	return r, unwritable(err)
+}
+
+// trace passes an event's trace context on, unless the sink sets its own. A stream has one set of metadata, so
+// there it goes only inside the Events of EventService, if they are what the stream carries.
+func (e *endpoint) trace(r *request, t wire.Trace) {
+	add := func(headers service.Headers) service.Headers {
+		if t.Parent == "" || slices.ContainsFunc(headers, func(h service.Header) bool { return strings.EqualFold(h.Name, wire.TraceParent) }) {
+			return headers
+		}
+		if t.State != "" {
+			headers = append(headers, service.Header{Name: wire.TraceState, Value: t.State})
+		}
+		return append(headers, service.Header{Name: wire.TraceParent, Value: t.Parent})
+	}
+	inline := e.Method != nil && e.Method.Own == nil
+	if inline {
+		r.inline = add(r.inline)
+	}
+	if !inline || !e.Streams() {
+		r.outer = add(r.outer)
+	}
 }
 
 // clean takes the sink's secrets out of an error, and the credentials in the headers that were sent.

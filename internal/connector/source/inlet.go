@@ -115,6 +115,17 @@ func (m *message) keptHeaders() (kept map[string]string) {
 	return kept
 }
 
+// trace returns the trace context of the message's request.
+func (m *message) trace() wire.Trace {
+	if m.transport != nil {
+		if parent, ok := m.transport(wire.TraceParent); ok {
+			state, _ := m.transport(wire.TraceState)
+			return wire.NewTrace(parent, state)
+		}
+	}
+	return wire.Trace{}
+}
+
 func (in *inlet) decoderFor(m *message) *mapper.Decoder {
 	if contentType := m.headers.Get("Content-Type"); contentType != "" && in.isTopic() {
 		for _, format := range []app.Format{app.JSON, app.XML, app.Text} {
@@ -132,7 +143,7 @@ func (in *inlet) pack(packed []byte, m *message) ([]byte, error) {
 		sum := sha256.Sum256([]byte(in.Name + " " + cmp.Or(m.id, rand.Text())))
 		m.messageID = hex.EncodeToString(sum[:16])
 	}
-	start, count, headers := len(packed), 0, wire.MakeHeaders(m.keptHeaders())
+	start, count, headers := len(packed), 0, wire.MakeHeaders(m.keptHeaders()).Traced(m.trace(), limit.Headers)
 	err := in.decoderFor(m).Decode(m.body, mapper.Origin{Property: m.property}, func(payload value.Value) error {
 		id := m.id
 		if count++; count > 1 && id != "" {
