@@ -25,7 +25,7 @@ import (
 // none is for the admins of the whole server.
 var whoMay = []struct{ call, tokens string }{
 	{`^/grpc.health|^GET /(healthz|readyz)$`, "nobody elsewhere read append invoke write admin reader"},
-	{`^/grpc.reflection|/Apps$|^GET /v1/apps$`, "elsewhere read append invoke write admin reader"},
+	{`^/grpc.reflection|/(Apps|ClusterStatus)$|^GET /v1/(apps|cluster)$`, "elsewhere read append invoke write admin reader"},
 	{`^GET /v1/apps/{app}$`, "read append invoke write admin reader"},
 	{`^GET /metrics$`, "elsewhere read admin reader"},
 	{`/Append$|^POST .*/events$`, "append admin"},

@@ -1,7 +1,6 @@
 package server_test
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,7 +13,9 @@ import (
 
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/handler"
+	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/testbed"
+	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
 // An event goes through a send, a call, its reply, a publish and a query, and leaves by an HTTP sink. A gRPC
@@ -102,17 +103,24 @@ func TestTraceContextReachesSinks(t *testing.T) {
 	w.want(200, "*", "POST tables/hops/grains/x/actions/first", `{"name":"invoked"}`, "traceparent: "+parent)
 	expect("invoked", parent+" ")
 
-	send := func(ctx context.Context, name string, headers map[string]string) {
+	send := func(name string, headers map[string]string) {
 		_, err := c.Topic("demo", "in").AppendBatch(ctx, "", []client.Event{{Key: name, Payload: handler.JSON(map[string]string{"name": name}), Headers: headers}})
 		check(t, err)
 	}
 	other := metadata.AppendToOutgoingContext(ctx, "traceparent", strings.Replace(parent, "4bf", "aaa", 1))
-	send(other, "metadata", nil)
+	raw := func(name string, headers map[string]string) {
+		event := &pb.Event{Key: []byte(name), Payload: api.EncodeValue(handler.JSON(map[string]string{"name": name})), Headers: headers}
+		_, err := pb.NewGrainmillClient(dial(t, w.Server)).Append(other, &pb.AppendRequest{App: "demo", Topic: "in", Events: []*pb.Event{event}})
+		check(t, err)
+	}
+	raw("metadata", nil)
 	expect("metadata", strings.Replace(parent, "4bf", "aaa", 1)+" ")
-	send(other, "own", map[string]string{"Traceparent": parent, "tracestate": "a=b\r\nForged: yes"})
+	raw("own", map[string]string{"Traceparent": parent, "tracestate": "a=b\r\nForged: yes"})
 	expect("own", parent+" ")
+	send("sdk", map[string]string{"traceparent": parent})
+	expect("sdk", parent+" ")
 	for _, bad := range []string{parent + "-x", "ff" + parent[2:], strings.ToUpper(parent), "00-" + strings.Repeat("0", 32) + parent[35:], "\n" + parent[1:]} {
-		send(ctx, "bad", map[string]string{"traceparent": bad})
+		send("bad", map[string]string{"traceparent": bad})
 		expect("bad", " ")
 	}
 
