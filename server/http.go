@@ -44,6 +44,7 @@ var routes = []route{
 
 	{"GET /v1/cluster", "", callers, (*request).clusterStatus},
 	{"DELETE /v1/cluster/nodes/{node}", "", admins, (*request).removeNode},
+	{"GET /v1/backup", "", admins, (*request).backup},
 
 	{"GET /v1/apps", "", callers, (*request).listApps},
 	{"POST /v1/apps", "drop", deployers, (*request).deploy},

@@ -49,7 +49,7 @@ func rootCommand() *cobra.Command {
 		{"Topics:", []*cobra.Command{appendCommand(), readCommand()}},
 		{"Grains:", []*cobra.Command{invokeCommand(), getCommand(), scanCommand(), watchCommand(), putCommand(), deleteCommand(), loadCommand()}},
 		{"Queries:", []*cobra.Command{findCommand(), importCommand()}},
-		{"Clusters and backups:", []*cobra.Command{clusterCommand()}},
+		{"Clusters and backups:", []*cobra.Command{clusterCommand(), backupCommand(), restoreCommand(), recoverCommand()}},
 		{"Security:", []*cobra.Command{tokenCommand(), certCommand()}},
 		{"Progress and failures:", []*cobra.Command{waitCommand(), statusCommand(), deadCommand()}},
 	} {

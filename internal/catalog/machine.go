@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -30,6 +31,15 @@ func (s *State) Command() ([]byte, error) {
 
 // Write returns the command that applies a batch as it is, for what is too large for State.
 func Write(writes *pebble.Batch) []byte { return append([]byte{commandWrite}, writes.Repr()...) }
+
+// Install makes s the state of a database whose log is to start anew.
+func (s *State) Install(db *pebble.DB) error {
+	stored, err := json.Marshal(s)
+	if err != nil {
+		return err
+	}
+	return errors.Join(db.Set(stateKey, stored, pebble.NoSync), db.Delete(indexKey, pebble.NoSync))
+}
 
 // Copy is the catalogue as of an entry of its log.
 type Copy struct {

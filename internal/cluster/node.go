@@ -60,6 +60,7 @@ type Node struct {
 	catalog catalog.Machine
 	control *shard.Shard[*catalog.Copy]
 	methods
+	cuts cutMethods
 
 	life     context.Context
 	end      context.CancelCauseFunc
@@ -91,6 +92,7 @@ func Open(c Config) (_ *Node, err error) {
 	}
 	n.Mesh = peer.New(mesh)
 	n.defineMethods()
+	n.defineCutMethods()
 	c.Host.Network = n.Mesh.Network()
 	if n.host, err = shard.OpenHost(c.Host); err != nil {
 		n.Mesh.Close()

@@ -29,6 +29,7 @@ type Replica struct {
 type group interface {
 	Lead(context.Context) (context.Context, error)
 	Barrier(context.Context) error
+	Freeze(context.Context, time.Duration) (*shard.Pin, error)
 	Members() []shard.Member
 	AddVoter(context.Context, shard.NodeID) error
 	RemoveMember(context.Context, shard.NodeID) error

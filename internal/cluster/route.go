@@ -67,7 +67,7 @@ func (n *Node) Route(ctx context.Context, id uint32, ask func(leader shard.NodeI
 		if now := time.Now(); giveUp.IsZero() || now.Sub(began) > time.Second {
 			giveUp = now.Add(leaderPatience)
 		} else if now.After(giveUp) {
-			return fault.Unavailable.Errorf("%s has no leader that this node can reach: see `grainmill cluster status`", groupName(id))
+			return fault.Unavailable.Errorf("%s has no leader that this node can reach: see `grainmill cluster status`", GroupName(id))
 		}
 		n.Mesh.Hurry()
 		select {
@@ -80,7 +80,8 @@ func (n *Node) Route(ctx context.Context, id uint32, ask func(leader shard.NodeI
 	}
 }
 
-func groupName(id uint32) string {
+// GroupName names a shard or the catalogue in a message.
+func GroupName(id uint32) string {
 	if id == Control {
 		return "the catalogue"
 	}

@@ -38,12 +38,13 @@ func readPosition(state pebble.Reader) (*raft.SnapshotMeta, error) {
 // fsm applies committed entries to a Machine. A command without data is a
 // barrier, which only moves the applied index.
 type fsm[R any] struct {
-	db      *pebble.DB
-	machine Machine[R]
-	log     *logStore
-	stop    func(error)
-	applied atomic.Uint64
-	weight  atomic.Int64 // of all entries applied
+	db       *pebble.DB
+	machine  Machine[R]
+	log      *logStore
+	stop     func(error)
+	applied  atomic.Uint64
+	weight   atomic.Int64  // of all entries applied
+	commands atomic.Uint64 // how many have been applied
 
 	trimBytes int64
 	untrimmed int64
@@ -109,6 +110,7 @@ func (f *fsm[R]) apply(entry *raft.Log) (result R, err error) {
 		return result, err
 	}
 	if isCommand {
+		f.commands.Add(1)
 		f.machine.Applied(result)
 	}
 	return result, nil

@@ -224,17 +224,7 @@ func (l *logStore) align(state pebble.Reader) error {
 	if err != nil {
 		return err
 	}
-	if l.first > max(at.Index, 1) {
-		return fmt.Errorf("the state ends at entry %d, but the Raft log starts at %d: files are missing", at.Index, l.first)
-	}
-	if at.Index == 0 {
-		return nil
-	}
-	var entry raft.Log
-	switch err := l.GetLog(at.Index, &entry); {
-	case err == nil && entry.Term == at.Term:
-		return nil
-	case err != nil && !errors.Is(err, raft.ErrLogNotFound):
+	if continues, err := l.continues(at); continues || err != nil {
 		return err
 	}
 	batch := l.db.NewBatch()
@@ -246,6 +236,22 @@ func (l *logStore) align(state pebble.Reader) error {
 	l.first, l.offsets, l.recent, l.recentWeight = at.Index, []int64{0}, nil, 0
 	l.mu.Unlock()
 	return l.commit(batch, &raft.Log{Index: at.Index, Term: at.Term, Type: raft.LogNoop})
+}
+
+// continues reports whether the log goes on from where a state stands.
+func (l *logStore) continues(at *raft.SnapshotMeta) (bool, error) {
+	if l.first > max(at.Index, 1) {
+		return false, fmt.Errorf("the state ends at entry %d, but the Raft log starts at %d: files are missing", at.Index, l.first)
+	}
+	if at.Index == 0 {
+		return true, nil
+	}
+	var entry raft.Log
+	err := l.GetLog(at.Index, &entry)
+	if errors.Is(err, raft.ErrLogNotFound) {
+		return false, nil
+	}
+	return err == nil && entry.Term == at.Term, err
 }
 
 // appendSoleVoter appends, in a new term, a configuration with one member. Raft

@@ -23,7 +23,8 @@ type node struct {
 	cancel  context.CancelCauseFunc
 	workers sync.WaitGroup
 	// gate is shared by proposals as they enter Raft. A handover takes it alone.
-	gate sync.RWMutex
+	gate    sync.RWMutex
+	freezer freezer
 
 	mu   sync.Mutex
 	lead *leadership // nil unless leading

@@ -23,9 +23,15 @@ func (s *Shard[R]) Propose(ctx context.Context, command []byte) (result R, err e
 func (n *node) propose(ctx context.Context, command []byte) (any, error) {
 	var future raft.ApplyFuture
 	err := n.await(ctx, func() error {
+		if command != nil {
+			n.freezer.gate.RLock()
+		}
 		n.gate.RLock()
 		future = n.raft.Apply(command, 0)
 		n.gate.RUnlock()
+		if command != nil {
+			n.freezer.gate.RUnlock()
+		}
 		return future.Error()
 	})
 	if err != nil {

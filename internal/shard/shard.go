@@ -83,6 +83,7 @@ type Shard[R any] struct {
 	workers   sync.WaitGroup
 	restoring sync.Mutex
 	reporting sync.Mutex
+	pins      sync.RWMutex // read-locked by each Pin
 	closed    func() error
 }
 
@@ -167,6 +168,7 @@ func (s *Shard[R]) close() error {
 	s.cancel(ErrClosed)
 	s.reporting.Unlock()
 	s.workers.Wait()
+	s.pins.Lock() // for good
 	n := s.node.Load()
 	n.stop()
 	err := errors.Join(s.trim(n), s.db.Close())

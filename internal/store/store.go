@@ -33,6 +33,8 @@ type Config struct {
 	MemTableBytes int64
 	// Fatal hears of a storage fault. The process exits when it returns.
 	Fatal func(error)
+	// ReadOnly opens a database that exists, and leaves its files as they are.
+	ReadOnly bool
 }
 
 // OpenLog opens a database for Raft logs. Its write-ahead log is on.
@@ -89,6 +91,7 @@ func (c Config) options(blobGarbageRatio float64) *pebble.Options {
 	o := &pebble.Options{
 		FS:                          orderedFS{c.FS},
 		Cache:                       c.Cache,
+		ReadOnly:                    c.ReadOnly,
 		Logger:                      logger{c},
 		EventListener:               &pebble.EventListener{BackgroundError: c.backgroundError},
 		FormatMajorVersion:          format,

@@ -14,10 +14,11 @@ import (
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
-// child returns the id of the next thing that this turn gives rise to.
+// child returns the id of the next thing that this turn gives rise to. A restore changes the seed, so a
+// message or timer that it brings back does not give new things the ids that its first run gave to others.
 func (t *Turn) child() wire.ID {
 	t.children++
-	return t.msg.ID.Child(t.children)
+	return t.msg.ID.Child(t.runner.dir.app.Seed + t.children)
 }
 
 // Send sends a message to an action of a grain.

@@ -227,6 +227,86 @@ func (*RemoveResponse) Descriptor() ([]byte, []int) {
 	return file_grainmill_v1_admin_proto_rawDescGZIP(), []int{3}
 }
 
+type BackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_grainmill_v1_admin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_grainmill_v1_admin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_grainmill_v1_admin_proto_rawDescGZIP(), []int{4}
+}
+
+type BackupResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupResponse) Reset() {
+	*x = BackupResponse{}
+	mi := &file_grainmill_v1_admin_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupResponse) ProtoMessage() {}
+
+func (x *BackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_grainmill_v1_admin_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
+func (*BackupResponse) Descriptor() ([]byte, []int) {
+	return file_grainmill_v1_admin_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *BackupResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 type DeployRequest_Definition struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The file's name, for error messages.
@@ -242,7 +322,7 @@ type DeployRequest_Definition struct {
 
 func (x *DeployRequest_Definition) Reset() {
 	*x = DeployRequest_Definition{}
-	mi := &file_grainmill_v1_admin_proto_msgTypes[4]
+	mi := &file_grainmill_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -254,7 +334,7 @@ func (x *DeployRequest_Definition) String() string {
 func (*DeployRequest_Definition) ProtoMessage() {}
 
 func (x *DeployRequest_Definition) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_admin_proto_msgTypes[4]
+	mi := &file_grainmill_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -309,7 +389,7 @@ type DeployRequest_Chunk struct {
 
 func (x *DeployRequest_Chunk) Reset() {
 	*x = DeployRequest_Chunk{}
-	mi := &file_grainmill_v1_admin_proto_msgTypes[5]
+	mi := &file_grainmill_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -321,7 +401,7 @@ func (x *DeployRequest_Chunk) String() string {
 func (*DeployRequest_Chunk) ProtoMessage() {}
 
 func (x *DeployRequest_Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_grainmill_v1_admin_proto_msgTypes[5]
+	mi := &file_grainmill_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -375,10 +455,14 @@ const file_grainmill_v1_admin_proto_rawDesc = "" +
 	"\x03app\x18\x01 \x01(\v2\x11.grainmill.v1.AppR\x03app\"!\n" +
 	"\rRemoveRequest\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\"\x10\n" +
-	"\x0eRemoveResponse2\x93\x01\n" +
+	"\x0eRemoveResponse\"\x0f\n" +
+	"\rBackupRequest\"$\n" +
+	"\x0eBackupResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data2\xda\x01\n" +
 	"\x05Admin\x12E\n" +
 	"\x06Deploy\x12\x1b.grainmill.v1.DeployRequest\x1a\x1c.grainmill.v1.DeployResponse(\x01\x12C\n" +
-	"\x06Remove\x12\x1b.grainmill.v1.RemoveRequest\x1a\x1c.grainmill.v1.RemoveResponseB?Z=github.com/grainmill/grainmill/proto/grainmill/v1;grainmillv1b\x06proto3"
+	"\x06Remove\x12\x1b.grainmill.v1.RemoveRequest\x1a\x1c.grainmill.v1.RemoveResponse\x12E\n" +
+	"\x06Backup\x12\x1b.grainmill.v1.BackupRequest\x1a\x1c.grainmill.v1.BackupResponse0\x01B?Z=github.com/grainmill/grainmill/proto/grainmill/v1;grainmillv1b\x06proto3"
 
 var (
 	file_grainmill_v1_admin_proto_rawDescOnce sync.Once
@@ -392,26 +476,30 @@ func file_grainmill_v1_admin_proto_rawDescGZIP() []byte {
 	return file_grainmill_v1_admin_proto_rawDescData
 }
 
-var file_grainmill_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_grainmill_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_grainmill_v1_admin_proto_goTypes = []any{
 	(*DeployRequest)(nil),            // 0: grainmill.v1.DeployRequest
 	(*DeployResponse)(nil),           // 1: grainmill.v1.DeployResponse
 	(*RemoveRequest)(nil),            // 2: grainmill.v1.RemoveRequest
 	(*RemoveResponse)(nil),           // 3: grainmill.v1.RemoveResponse
-	(*DeployRequest_Definition)(nil), // 4: grainmill.v1.DeployRequest.Definition
-	(*DeployRequest_Chunk)(nil),      // 5: grainmill.v1.DeployRequest.Chunk
-	(*App)(nil),                      // 6: grainmill.v1.App
+	(*BackupRequest)(nil),            // 4: grainmill.v1.BackupRequest
+	(*BackupResponse)(nil),           // 5: grainmill.v1.BackupResponse
+	(*DeployRequest_Definition)(nil), // 6: grainmill.v1.DeployRequest.Definition
+	(*DeployRequest_Chunk)(nil),      // 7: grainmill.v1.DeployRequest.Chunk
+	(*App)(nil),                      // 8: grainmill.v1.App
 }
 var file_grainmill_v1_admin_proto_depIdxs = []int32{
-	4, // 0: grainmill.v1.DeployRequest.definition:type_name -> grainmill.v1.DeployRequest.Definition
-	5, // 1: grainmill.v1.DeployRequest.chunk:type_name -> grainmill.v1.DeployRequest.Chunk
-	6, // 2: grainmill.v1.DeployResponse.app:type_name -> grainmill.v1.App
+	6, // 0: grainmill.v1.DeployRequest.definition:type_name -> grainmill.v1.DeployRequest.Definition
+	7, // 1: grainmill.v1.DeployRequest.chunk:type_name -> grainmill.v1.DeployRequest.Chunk
+	8, // 2: grainmill.v1.DeployResponse.app:type_name -> grainmill.v1.App
 	0, // 3: grainmill.v1.Admin.Deploy:input_type -> grainmill.v1.DeployRequest
 	2, // 4: grainmill.v1.Admin.Remove:input_type -> grainmill.v1.RemoveRequest
-	1, // 5: grainmill.v1.Admin.Deploy:output_type -> grainmill.v1.DeployResponse
-	3, // 6: grainmill.v1.Admin.Remove:output_type -> grainmill.v1.RemoveResponse
-	5, // [5:7] is the sub-list for method output_type
-	3, // [3:5] is the sub-list for method input_type
+	4, // 5: grainmill.v1.Admin.Backup:input_type -> grainmill.v1.BackupRequest
+	1, // 6: grainmill.v1.Admin.Deploy:output_type -> grainmill.v1.DeployResponse
+	3, // 7: grainmill.v1.Admin.Remove:output_type -> grainmill.v1.RemoveResponse
+	5, // 8: grainmill.v1.Admin.Backup:output_type -> grainmill.v1.BackupResponse
+	6, // [6:9] is the sub-list for method output_type
+	3, // [3:6] is the sub-list for method input_type
 	3, // [3:3] is the sub-list for extension type_name
 	3, // [3:3] is the sub-list for extension extendee
 	0, // [0:3] is the sub-list for field type_name
@@ -433,7 +521,7 @@ func file_grainmill_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_grainmill_v1_admin_proto_rawDesc), len(file_grainmill_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Admin_Deploy_FullMethodName = "/grainmill.v1.Admin/Deploy"
 	Admin_Remove_FullMethodName = "/grainmill.v1.Admin/Remove"
+	Admin_Backup_FullMethodName = "/grainmill.v1.Admin/Backup"
 )
 
 // AdminClient is the client API for Admin service.
@@ -34,6 +35,9 @@ type AdminClient interface {
 	Deploy(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[DeployRequest, DeployResponse], error)
 	// Remove deletes an app with all of its data.
 	Remove(ctx context.Context, in *RemoveRequest, opts ...grpc.CallOption) (*RemoveResponse, error)
+	// Backup streams one consistent copy of the whole server or cluster. The pieces, joined, are the file that
+	// `grainmill restore` takes. It needs the admin right on all apps.
+	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error)
 }
 
 type adminClient struct {
@@ -67,6 +71,25 @@ func (c *adminClient) Remove(ctx context.Context, in *RemoveRequest, opts ...grp
 	return out, nil
 }
 
+func (c *adminClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Admin_ServiceDesc.Streams[1], Admin_Backup_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[BackupRequest, BackupResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_BackupClient = grpc.ServerStreamingClient[BackupResponse]
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
@@ -78,6 +101,9 @@ type AdminServer interface {
 	Deploy(grpc.ClientStreamingServer[DeployRequest, DeployResponse]) error
 	// Remove deletes an app with all of its data.
 	Remove(context.Context, *RemoveRequest) (*RemoveResponse, error)
+	// Backup streams one consistent copy of the whole server or cluster. The pieces, joined, are the file that
+	// `grainmill restore` takes. It needs the admin right on all apps.
+	Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -93,6 +119,9 @@ func (UnimplementedAdminServer) Deploy(grpc.ClientStreamingServer[DeployRequest,
 }
 func (UnimplementedAdminServer) Remove(context.Context, *RemoveRequest) (*RemoveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Remove not implemented")
+}
+func (UnimplementedAdminServer) Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error {
+	return status.Error(codes.Unimplemented, "method Backup not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -140,6 +169,17 @@ func _Admin_Remove_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(BackupRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServer).Backup(m, &grpc.GenericServerStream[BackupRequest, BackupResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Admin_BackupServer = grpc.ServerStreamingServer[BackupResponse]
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -157,6 +197,11 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Deploy",
 			Handler:       _Admin_Deploy_Handler,
 			ClientStreams: true,
+		},
+		{
+			StreamName:    "Backup",
+			Handler:       _Admin_Backup_Handler,
+			ServerStreams: true,
 		},
 	},
 	Metadata: "grainmill/v1/admin.proto",
