@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/archive"
@@ -16,9 +15,9 @@ import (
 
 // BackupInfo describes a backup.
 type BackupInfo struct {
-	Time   time.Time `json:"time"` // it holds all that was acknowledged before the call, and nothing after this
-	Shards int       `json:"shards"`
-	Bytes  int64     `json:"bytes"` // as written
+	Time   int64 `json:"time"` // of the cut, in Unix milliseconds
+	Shards int   `json:"shards"`
+	Bytes  int64 `json:"bytes"` // as written
 }
 
 // Backup writes a consistent copy of the server or cluster to w, and verifies it on the way. After an error,

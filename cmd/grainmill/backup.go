@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"sync/atomic"
-	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
@@ -79,7 +78,7 @@ func restoreCommand() *cobra.Command {
 			}
 			return output.Encode(struct {
 				backup.Result
-				Time time.Time `json:"time"`
+				Time int64 `json:"time"`
 			}{result, header.Time})
 		},
 	}

@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -40,10 +39,10 @@ var (
 
 // Header describes a backup. It is stored as JSON.
 type Header struct {
-	DataFormat int       `json:"data_format"` // of the keys and values
-	Time       time.Time `json:"time"`
-	Shards     uint32    `json:"shards"`
-	Bytes      int64     `json:"bytes"` // the sum of the parts' sizes
+	DataFormat int    `json:"data_format"` // of the keys and values
+	Time       int64  `json:"time"`        // Unix milliseconds
+	Shards     uint32 `json:"shards"`
+	Bytes      int64  `json:"bytes"` // the sum of the parts' sizes
 }
 
 // Part is some keys and values of a group, as package part packs them. A group's parts are adjacent.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -35,9 +34,9 @@ type Report struct {
 
 // Source is the copy that a shard was made from. What the cluster acknowledged after LastWrite is lost.
 type Source struct {
-	Shard     int       `json:"shard"`
-	From      string    `json:"from,omitempty"`
-	LastWrite time.Time `json:"last_write,omitzero"`
+	Shard     int    `json:"shard"`
+	From      string `json:"from,omitempty"`
+	LastWrite int64  `json:"last_write,omitempty"` // Unix milliseconds
 }
 
 type survivor struct {
@@ -80,11 +79,8 @@ func Recover(ctx context.Context, r Recovery, progress Progress) (report Report,
 			if s.db, err = revive(ctx, t, uint32(id), replica, s.Ledger); err != nil {
 				return nil, fmt.Errorf("shard %d of %s: %w", id, from, err)
 			}
-			source := Source{Shard: id, From: from}
-			if clock := s.View(nil, nil); clock > 0 {
-				source.LastWrite = time.UnixMilli(clock).UTC()
-			}
-			m.shards, report.Sources = append(m.shards, s), append(report.Sources, source)
+			m.shards = append(m.shards, s)
+			report.Sources = append(report.Sources, Source{Shard: id, From: from, LastWrite: s.View(nil, nil)})
 			progress(int64(id+1), int64(len(state.Shards)))
 		}
 		err = m.mend()

@@ -32,7 +32,7 @@ func (e *Engine) Backup(ctx context.Context, w io.Writer) error {
 	defer cut.Close()
 	stalled := time.AfterFunc(backupPatience, func() { cancel(fault.Unavailable.Errorf("the backup has not moved for %s", backupPatience)) })
 	defer stalled.Stop()
-	file, err := archive.NewWriter(w, archive.Header{DataFormat: FormatVersion, Time: cut.Time.UTC(), Shards: cut.Shards, Bytes: cut.Bytes})
+	file, err := archive.NewWriter(w, archive.Header{DataFormat: FormatVersion, Time: cut.Time.UnixMilli(), Shards: cut.Shards, Bytes: cut.Bytes})
 	if err != nil {
 		return err
 	}
