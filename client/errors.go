@@ -26,6 +26,8 @@ var (
 	// ErrUnavailable means that the retries ended with the server still away. The outcome is unknown, as
 	// it is whenever a call's context ends.
 	ErrUnavailable = api.Sentinel(fault.Unavailable)
+	// ErrFull means that a server's disk is nearly full, and that nothing of the request was stored.
+	ErrFull = api.Sentinel(fault.Full)
 	// ErrClosed means that the client has been closed.
 	ErrClosed = errors.New("the client is closed")
 	// ErrBlocked is wrapped by the error of [Client.Wait] if blocked grains remain.

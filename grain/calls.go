@@ -20,6 +20,8 @@ type Request struct {
 	Parts   []Part
 	// ReadOnly says that a repeat does no harm, so its reply is not kept.
 	ReadOnly bool
+	// MustRepeat has a new request answered with ErrNoRepeat.
+	MustRepeat bool
 }
 
 // Part is one message of a request. The dispatcher gives it its id, times and caller.
@@ -137,7 +139,7 @@ func (d *Dispatcher) admitCalls() {
 // holdForTimer keeps a call from overtaking its grain's timer, if that is due but has not been ticked.
 func (d *Dispatcher) holdForTimer(a *attempt) bool {
 	t := d.tables[a.Table]
-	if t.wakes.next() > d.now || a.Parts[0].Message.Kind != wire.KindSend {
+	if t.wakes.next() > d.now || a.Parts[0].Message.Kind != wire.KindSend || d.starved && (a.MustRepeat || a.ReadOnly) {
 		return false
 	}
 	var deltas []*table.Delta
@@ -177,6 +179,8 @@ func (d *Dispatcher) admitCall(a *attempt) {
 		a.reply(Reply{}, receipt.Conflict(a.ID))
 	case found:
 		a.reply(Reply{first.Outcome, first.Value}, nil)
+	case a.MustRepeat:
+		a.reply(Reply{}, ErrNoRepeat)
 	default:
 		c := &call{receipt: a.Receipt, hash: a.Hash, remaining: len(a.Parts), attempts: []*attempt{a}, readOnly: a.ReadOnly}
 		d.byReceipt[c.receipt] = c

@@ -38,6 +38,8 @@ type Config struct {
 	Metrics *Metrics
 	Logger  *slog.Logger
 	Tuning  Tuning
+	// DiskFull, if set, says when turns must wait for space.
+	DiskFull func() bool
 }
 
 // Tuning sets sizes that never change a result. Tests make them tiny; zero means the default.
@@ -92,6 +94,7 @@ type Dispatcher struct {
 	epochs
 	calls
 	failures
+	starvation
 	dead        deadLetters
 	waiters     []*waiter
 	nextUpkeep  int64
@@ -208,7 +211,7 @@ func (d *Dispatcher) round() {
 	}
 	d.readClock()
 	d.shed()
-	if d.admitting() {
+	if d.checkDisk(); d.admitting() && !d.starved {
 		d.admitMail()
 		d.admitEvents()
 		d.forward()
@@ -241,6 +244,9 @@ func (d *Dispatcher) patience() time.Duration {
 	}
 	if len(d.waiters) > 0 || d.anyHeld() {
 		most = min(most, crashPause/25)
+	}
+	if d.starved {
+		most = min(most, starvedPatience)
 	}
 	return max(most, 0)
 }

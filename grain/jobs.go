@@ -79,6 +79,9 @@ func (d *Dispatcher) fillFront(g *grain) bool {
 
 // offer sends the grain's job to its runner, unless the search for a crashing turn holds it back.
 func (d *Dispatcher) offer(g *grain) {
+	if d.starved && d.fast(g) {
+		return
+	}
 	if g.runner == nil {
 		g.runner = g.table.runner
 		if g.table.shared {

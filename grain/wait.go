@@ -53,6 +53,10 @@ func (d *Dispatcher) answerWaiters() {
 	quiet := !busy && !d.again && !d.dirty() && d.sealed == nil && len(d.arrived)+len(d.held) == 0
 	done := quiet && (d.caughtUp() || !d.room())
 	d.waiters = slices.DeleteFunc(d.waiters, func(w *waiter) bool {
+		if d.starved && (busy || !d.caughtUp() || d.nextWake(-1) <= w.began || d.Shards > 1) {
+			w.reply(nil, fault.Full.Errorf("turns wait, because a disk is nearly full"))
+			return true
+		}
 		for _, r := range d.runners {
 			if err := r.link.Trouble(); err != nil && (busy || len(d.failing) > 0) {
 				w.reply(nil, fault.Failed.Errorf("%w", err))

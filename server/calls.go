@@ -10,6 +10,7 @@ import (
 
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/fault"
+	"github.com/grainmill/grainmill/internal/limit"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
@@ -17,7 +18,7 @@ import (
 // answered as unavailable. It cannot be left to wait, since the stream must be read for abandoned calls.
 const (
 	maxStreamCalls = 1 << 16
-	maxStreamBytes = 256 << 20
+	maxStreamBytes = limit.NodeInFlight / 2
 )
 
 type callResult = pb.InvokeStreamResponse_Result
@@ -115,6 +116,9 @@ func (c *callStream) start(call *pb.InvokeStreamRequest_Call) {
 
 // answer is called with c.mu held.
 func (c *callStream) answer(tag uint64, reply *pb.Value, err error) {
+	if c.bytes >= maxStreamBytes && c.unsent > 0 && reply != nil { // a repeat of the call gets it
+		reply, err = nil, fault.Unavailable.Errorf("too many replies on this stream are unread")
+	}
 	result := &callResult{Tag: tag, Reply: reply}
 	if err != nil {
 		result.Error = api.EncodeError(err)

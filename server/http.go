@@ -162,6 +162,7 @@ var failures = [...]struct {
 	fault.Rejected:    {http.StatusUnprocessableEntity, "rejected"},
 	fault.Failed:      {http.StatusServiceUnavailable, "failed"},
 	fault.Unavailable: {http.StatusGatewayTimeout, "unavailable"},
+	fault.Full:        {http.StatusInsufficientStorage, "full"},
 }
 
 func failureOf(err error) (int, failure) {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -25,6 +26,7 @@ type request struct {
 	server   *Server
 	service  *service
 	streamed bool
+	upload   heldBody
 }
 
 func (s *Server) serveRoute(route route, w http.ResponseWriter, httpRequest *http.Request) {
@@ -78,7 +80,9 @@ func (r *request) serve(route route) (_ any, err error) {
 		r.ctx, cancel = context.WithTimeout(r.ctx, timeout)
 		defer cancel()
 	}
-	return route.serve(r)
+	defer r.upload.release()
+	result, err := route.serve(r)
+	return result, cmp.Or(r.upload.err, err)
 }
 
 // optional returns a query parameter if it was given, even if it is empty.
@@ -121,7 +125,10 @@ func (r *request) limit() (uint32, error) {
 
 func (r *request) id() []byte { return []byte(r.Header.Get("Idempotency-Key")) }
 
-func (r *request) body() io.Reader { return http.MaxBytesReader(r.w, r.Body, limit.Batch) }
+func (r *request) body() io.Reader {
+	r.upload = heldBody{ReadCloser: r.Body, r: r}
+	return http.MaxBytesReader(r.w, &r.upload, limit.Batch)
+}
 
 // stream sends items as lines, at once.
 func (r *request) stream(items ...any) error {

@@ -26,6 +26,7 @@ import (
 	"github.com/grainmill/grainmill/internal/connector/source"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
+	"github.com/grainmill/grainmill/internal/limit"
 )
 
 // The defaults of [Config].
@@ -140,7 +141,7 @@ func (s *Server) open() (err error) {
 		<-s.engine.Node().Done()
 		s.stop(s.engine.Node().Err())
 	}()
-	s.service = &service{engine: s.engine, stopping: s.stopping}
+	s.service = &service{engine: s.engine, stopping: s.stopping, streams: &limit.Quota{PerApp: limit.AppStreams, InAll: limit.NodeStreams}}
 	if s.token, err = adminToken(s.config.Data, s.config.AdminToken); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/grainmill/grainmill/internal/connector/source"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
+	"github.com/grainmill/grainmill/internal/limit"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
@@ -21,6 +22,7 @@ type service struct {
 	engine   *engine.Engine
 	sources  *source.Sources
 	stopping context.Context
+	streams  *limit.Quota
 }
 
 // untilStopping runs a call that may never end by itself, and ends it when the server stops.
@@ -54,7 +56,7 @@ func (s *service) Apps(ctx context.Context, r *pb.AppsRequest) (*pb.AppsResponse
 
 func (s *service) Wait(ctx context.Context, r *pb.WaitRequest) (*pb.WaitResponse, error) {
 	var status *engine.Status
-	if err := s.untilStopping(ctx, func(ctx context.Context) (err error) {
+	if err := s.stream(ctx, r.App, func(ctx context.Context) (err error) {
 		status, err = s.engine.Wait(ctx, r.App)
 		return err
 	}); err != nil {

@@ -115,7 +115,7 @@ func (s *service) watch(ctx context.Context, r *pb.WatchRequest, send func(*pb.W
 	if r.Key != nil {
 		key = new(string(r.Key))
 	}
-	return s.untilStopping(ctx, func(ctx context.Context) error {
+	return s.stream(ctx, r.App, func(ctx context.Context) error {
 		return s.engine.Watch(ctx, r.App, r.Table, key, func(page engine.ChangePage) error {
 			changes := api.Each(page.Changes, func(c engine.Change) *pb.Change {
 				return &pb.Change{Key: wire.Bytes(c.Key), Value: api.EncodeValue(c.Value), Deleted: c.Deleted}

@@ -73,7 +73,7 @@ func (s *service) read(ctx context.Context, r *pb.ReadRequest, send func(*pb.Rea
 	if at, ok := r.Start.(*pb.ReadRequest_Time); ok {
 		start.Time = &at.Time
 	}
-	return s.untilStopping(ctx, func(ctx context.Context) error {
+	return s.stream(ctx, r.App, func(ctx context.Context) error {
 		return s.engine.Read(ctx, r.App, r.Topic, start, r.Follow, func(page engine.EventPage) error {
 			return send(&pb.ReadResponse{Events: api.Each(page.Events, encodeEvent), Position: page.Position})
 		})

@@ -27,6 +27,7 @@ var classes = [...]struct {
 	fault.Rejected:    {codes.Aborted, fault.Rejected.Errorf("rejected by the handler")},
 	fault.Failed:      {codes.Unknown, fault.Failed.Errorf("the handler failed")},
 	fault.Unavailable: {codes.Unavailable, fault.Unavailable.Errorf("unavailable")},
+	fault.Full:        {codes.ResourceExhausted, fault.Full.Errorf("the disk is nearly full")},
 }
 
 // Sentinel returns the error that every Error of this class wraps.

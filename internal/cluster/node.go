@@ -140,7 +140,7 @@ func (n *Node) report() peer.Report {
 	ready := n.Synced() && !n.stopping.Load() && n.roles.Ready()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return peer.Report{Leads: slices.Sorted(maps.Keys(n.leading)), Ready: ready}
+	return peer.Report{Leads: slices.Sorted(maps.Keys(n.leading)), Ready: ready, Disk: n.host.Disk.Level()}
 }
 
 // Close ends the roles, and closes the replicas. Call HandOver first.

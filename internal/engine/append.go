@@ -51,6 +51,11 @@ func (e *Engine) Append(ctx context.Context, appName, topicName, id string, pack
 		return Appended{}, fault.Invalid.Errorf("%w", err)
 	}
 	packed = stamp(packed, wire.TraceOf(ctx))
+	size := requestBytes + len(packed)
+	if err := e.Hold(appName, 0, size); err != nil {
+		return Appended{}, err
+	}
+	defer e.Release(appName, size)
 	if e.config.Peer != nil || e.shards() > 1 { // this node may have to repeat it
 		id = e.ids.or(id)
 	}
@@ -69,6 +74,11 @@ func (e *Engine) Append(ctx context.Context, appName, topicName, id string, pack
 				return tried.Appended, err
 			}
 			return Appended{}, &fault.Error{Class: fault.Invalid, Err: &BadEvents{b.bad}}
+		}
+		if refusal := e.noRoom(); refusal != nil {
+			if tried, err := b.send(ctx, true); err != nil || !tried.Begun {
+				return Appended{}, cmp.Or(err, refusal)
+			}
 		}
 		if len(b.parts) > 1 && slices.ContainsFunc(b.parts, func(p ledger.Append) bool { return p.HasIDs }) {
 			if _, err := b.send(ctx, true); err != nil { // so that no shard stores its part of a batch that conflicts
@@ -169,6 +179,7 @@ type appendPart struct {
 type appendedPart struct {
 	Appended
 	Repeats   bool       // the part had been stored before
+	Begun     bool       // some part had
 	Conflicts []BadEvent // events whose own ids came before with another body
 }
 
@@ -185,6 +196,7 @@ func (b *batch) send(ctx context.Context, try bool) (total appendedPart, _ error
 	total.Repeats = true
 	for shard, answer := range answers {
 		total.Accepted, total.Repeated, total.Repeats = total.Accepted+answer.Accepted, total.Repeated+answer.Repeated, total.Repeats && answer.Repeats
+		total.Begun = total.Begun || answer.Repeats && b.parts[shard].Events.Count > 0
 		for _, conflict := range answer.Conflicts {
 			if len(answers) > 1 {
 				conflict.Index = int(b.indexes[shard][conflict.Index])

@@ -42,6 +42,9 @@ func (e *Engine) storeBinary(ctx context.Context, path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
+	if err := e.roomForBinary(f); err != nil {
+		return "", err
+	}
 	if _, err := e.node.Sync(ctx); err != nil {
 		return "", err
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/catalog"
 	"github.com/grainmill/grainmill/internal/cluster"
+	"github.com/grainmill/grainmill/internal/limit"
 	"github.com/grainmill/grainmill/internal/notify"
 	"github.com/grainmill/grainmill/internal/peer"
 	"github.com/grainmill/grainmill/internal/shard"
@@ -68,6 +69,7 @@ type Engine struct {
 	ports    ports
 	ids      idSource
 	tokens   tokens
+	inFlight limit.Quota
 	followed atomic.Uint64 // the revision whose programs are held
 
 	life    context.Context // ends with errClosed
@@ -97,7 +99,7 @@ func Open(c Config) (_ *Engine, err error) {
 	disk := &store.MeteredFS{FS: c.FS}
 	c.FS = disk
 	e := &Engine{
-		config: c, disk: disk, now: c.Clock, ids: newIDSource(),
+		config: c, disk: disk, now: c.Clock, ids: newIDSource(), inFlight: limit.Quota{PerApp: limit.AppInFlight, InAll: limit.NodeInFlight},
 		leaders: map[uint32]*leader{}, programs: map[string]*program{}, meters: map[uint32]*meters{},
 	}
 	if e.now == nil {

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
@@ -53,6 +54,11 @@ func (e *Engine) Invoke(ctx context.Context, c Call) (value.Value, error) {
 	if err != nil {
 		return value.Value{}, fault.Invalid.Errorf("%w", err)
 	}
+	size := requestBytes + value.Size(c.Payload) + len(c.Headers)
+	if err := e.Hold(c.App, 0, size); err != nil {
+		return value.Value{}, err
+	}
+	defer e.Release(c.App, size)
 	id := e.ids.or(c.ID)
 	c.Headers = c.Headers.Traced(wire.TraceOf(ctx), limit.Headers)
 	return withApp(ctx, e, c.App, func(a *app.App) (value.Value, error) {
@@ -67,11 +73,16 @@ func (e *Engine) Invoke(ctx context.Context, c Call) (value.Value, error) {
 		if err != nil {
 			return value.Value{}, err
 		}
-		return outcome(e.ops.submit(ctx, e.home(a, key), &grain.Request{
-			ID: id, Receipt: receipt.Scope(receipt.ForCall, action.ID, id, key), Table: spec.ID,
+		refusal := e.noRoom()
+		reply, err := e.ops.submit(ctx, e.home(a, key), &grain.Request{
+			ID: id, Receipt: receipt.Scope(receipt.ForCall, action.ID, id, key), Table: spec.ID, MustRepeat: refusal != nil,
 			Hash:  xxhash.Sum64(value.Append(make([]byte, 0, 128), c.Payload)),
 			Parts: []grain.Part{{Key: key, Message: wire.Message{Action: action.ID, Payload: c.Payload, Headers: c.Headers}}},
-		}))
+		})
+		if fault.ClassOf(err) == fault.Full {
+			err = refusal
+		}
+		return outcome(reply, err)
 	})
 }
 
@@ -117,6 +128,15 @@ func (e *Engine) Write(ctx context.Context, appName, table, id string, writes []
 	if err := checkID(id); err != nil {
 		return fault.Invalid.Errorf("%w", err)
 	}
+	size := requestBytes
+	for _, w := range writes {
+		size += writeBytes + len(w.Key) + len(w.Map) + len(w.MapKey) + value.Size(w.Value)
+	}
+	size = min(size, 2*limit.Batch) // any batch must fit some time
+	if err := e.Hold(appName, 0, size); err != nil {
+		return err
+	}
+	defer e.Release(appName, size)
 	id = e.ids.or(id)
 	_, err := withApp(ctx, e, appName, func(a *app.App) (value.Value, error) {
 		spec, err := a.Table(table)
@@ -127,22 +147,35 @@ func (e *Engine) Write(ctx context.Context, appName, table, id string, writes []
 		if err != nil {
 			return value.Value{}, fault.Invalid.Errorf("%w; nothing was written", err)
 		}
-		if err := e.claim(ctx, a, spec.ID, id, func() uint64 { return hash }); err != nil {
-			return value.Value{}, err
-		}
 		byShard := make([][]grain.Part, e.shards())
 		for _, part := range parts {
 			shard := e.home(a, part.Key).Shard
 			byShard[shard] = append(byShard[shard], part)
 		}
-		_, err = everyShard(ctx, e, a, func(ctx context.Context, to target) (value.Value, error) {
-			if byShard[to.Shard] == nil {
-				return value.Value{}, nil
+		// submit reports, for each shard, whether it took its part.
+		submit := func(mustRepeat bool) ([]bool, error) {
+			return everyShard(ctx, e, a, func(ctx context.Context, to target) (bool, error) {
+				if byShard[to.Shard] == nil {
+					return false, nil
+				}
+				_, err := outcome(e.ops.submit(ctx, to, &grain.Request{
+					ID: id, Receipt: receipt.Scope(receipt.ForWrite, spec.ID, id, ""), Hash: hash, Table: spec.ID, Parts: byShard[to.Shard],
+					MustRepeat: mustRepeat,
+				}))
+				if fault.ClassOf(err) == fault.Full {
+					return false, nil
+				}
+				return true, err
+			})
+		}
+		if refusal := e.noRoom(); refusal != nil && slices.ContainsFunc(writes, func(w Write) bool { return w.Value.Exists() }) {
+			if begun, err := submit(true); err != nil || !slices.Contains(begun, true) {
+				return value.Value{}, cmp.Or(err, refusal)
 			}
-			return outcome(e.ops.submit(ctx, to, &grain.Request{
-				ID: id, Receipt: receipt.Scope(receipt.ForWrite, spec.ID, id, ""), Hash: hash, Table: spec.ID, Parts: byShard[to.Shard],
-			}))
-		})
+		}
+		if err = e.claim(ctx, a, spec.ID, id, func() uint64 { return hash }); err == nil {
+			_, err = submit(false)
+		}
 		return value.Value{}, err
 	})
 	return err

@@ -147,6 +147,7 @@ func (l *leader) dispatch(entry *catalog.Entry) error {
 	config := grain.Config{
 		App: a, Shard: l.Shard, Ledger: l.Ledger, Home: l.ID, Shards: e.shards(), Peers: peers{e, a},
 		Clock: e.now, Virtual: e.config.Clock != nil, Metrics: &e.metersOf(a.ID).Metrics, Logger: e.config.Logger, Tuning: e.config.Tuning,
+		DiskFull: e.turnsWait,
 	}
 	var shown error
 	if e.changed.Await(l.life, func() bool {

@@ -63,6 +63,9 @@ func (e *Engine) status(ctx context.Context, a *app.App, q statusPart) (*Status,
 		}
 	}
 	s.Status = *grain.Merge(shards)
+	if problem := e.diskProblem(); problem != "" {
+		s.Problems = append(s.Problems, problem)
+	}
 	return s, nil
 }
 

@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -16,8 +18,13 @@ import (
 	"github.com/grainmill/grainmill/table"
 )
 
-// watcherBytes is how far a watcher may fall behind before its changes are dropped for a listing.
-const watcherBytes = 16 << 20
+// A watcher that falls too far behind has its changes dropped for a listing. It is allowed less once all of a
+// shard's watchers together hold sharedBytes.
+const (
+	watcherBytes      = 16 << 20
+	leastWatcherBytes = 256 << 10
+	sharedBytes       = 64 << 20
+)
 
 type watcher struct {
 	table   table.Table
@@ -32,6 +39,7 @@ type watcher struct {
 type watches struct {
 	mu      sync.Mutex
 	byTable map[uint32][]*watcher
+	bytes   int
 }
 
 func (ws *watches) observe(_ uint64, writes []byte) {
@@ -52,25 +60,34 @@ func (ws *watches) observe(_ uint64, writes []byte) {
 			if key, name := watchers[0].table.SplitKey(stored); len(name) == 0 {
 				h := cell.ParseHead(string(head))
 				for _, w := range watchers {
-					w.add(Change{Key: key, Value: h.Value, Deleted: !h.Exists()})
+					ws.add(w, Change{Key: key, Value: h.Value, Deleted: !h.Exists()})
 				}
 			}
 		}
 	}
 }
 
-func (w *watcher) add(c Change) {
+func (ws *watches) add(w *watcher, c Change) {
 	if w.behind || w.key != nil && *w.key != c.Key {
 		return
 	}
 	w.changes = append(w.changes, c)
-	if w.bytes += 64 + len(c.Key) + value.Size(c.Value); w.bytes > watcherBytes {
-		w.changes, w.behind = nil, true
+	w.bytes, ws.bytes = w.bytes+c.size(), ws.bytes+c.size()
+	if w.bytes > watcherBytes || w.bytes > leastWatcherBytes && ws.bytes > sharedBytes {
+		ws.take(w)
+		w.behind = true
 	}
 	select {
 	case w.signal <- struct{}{}:
 	default:
 	}
+}
+
+// take needs mu.
+func (ws *watches) take(w *watcher) (changes []Change) {
+	ws.bytes -= w.bytes
+	changes, w.changes, w.bytes = w.changes, nil, 0
+	return changes
 }
 
 func (ws *watches) join(w *watcher) (leave func()) {
@@ -84,6 +101,7 @@ func (ws *watches) join(w *watcher) (leave func()) {
 	return func() {
 		ws.mu.Lock()
 		defer ws.mu.Unlock()
+		ws.take(w)
 		if ws.byTable[id] = slices.DeleteFunc(ws.byTable[id], func(x *watcher) bool { return x == w }); len(ws.byTable[id]) == 0 {
 			delete(ws.byTable, id)
 		}
@@ -101,7 +119,7 @@ func (e *Engine) serveWatch(ctx context.Context, q addressed[watchPart], send pe
 		if err := l.confirm(ctx); err != nil {
 			return err
 		}
-		w := &watcher{table: q.Request.Table, key: q.Request.Key, signal: make(chan struct{}, 1), behind: true}
+		w := &watcher{table: q.Request.Table, key: q.Request.Key, signal: make(chan struct{}, 1)}
 		defer l.watches.join(w)()
 		pages := changePager{send: func(page ChangePage) error { return send(ctx, page) }, room: newPageRoom(0)}
 		if err := l.list(w, &pages); err != nil {
@@ -114,8 +132,7 @@ func (e *Engine) serveWatch(ctx context.Context, q addressed[watchPart], send pe
 				return context.Cause(ctx)
 			}
 			l.watches.mu.Lock()
-			changes, behind := w.changes, w.behind
-			w.changes, w.bytes = nil, 0
+			changes, behind := l.watches.take(w), w.behind
 			l.watches.mu.Unlock()
 			if behind {
 				return fault.ErrMoved
@@ -131,27 +148,64 @@ func (e *Engine) serveWatch(ctx context.Context, q addressed[watchPart], send pe
 	})
 }
 
-// list sends the grains as they are at the moment from which the watcher gets changes.
-func (l *leader) list(w *watcher, pages *changePager) (err error) {
-	l.watches.mu.Lock()
-	snapshot := l.DB().NewSnapshot()
-	w.behind = false
-	l.watches.mu.Unlock()
-	defer snapshot.Close()
-
-	add := func(key string, head *cell.Head) bool {
-		return !head.Exists() || pages.add(Change{Key: key, Value: head.Value})
-	}
-	if w.key == nil {
-		err = w.table.Scan(snapshot, Range{}, add)
-	} else {
-		var head cell.Head
-		head, err = w.table.Grain(snapshot, *w.key).Head()
-		add(*w.key, &head)
+// list sends the grains. Each page is read from a snapshot of its own, since one that lasted while a client
+// stalls would keep all that is deleted meanwhile on disk.
+func (l *leader) list(w *watcher, pages *changePager) error {
+	for from, kept, more := "", 0, true; more && pages.err == nil; {
+		var snapshot *pebble.Snapshot
+		snapshot, kept = l.watches.cut(l.DB(), w, from, kept)
+		add := func(key string, head *cell.Head) bool {
+			if !head.Exists() {
+				return true
+			}
+			if more = !pages.room.take(len(key) + value.Size(head.Value)); more {
+				from = key
+			} else {
+				pages.page.Changes = append(pages.page.Changes, Change{Key: key, Value: head.Value})
+			}
+			return !more
+		}
+		var err error
+		if more = false; w.key == nil {
+			err = w.table.Scan(snapshot, Range{From: from}, add)
+		} else {
+			var head cell.Head
+			head, err = w.table.Grain(snapshot, *w.key).Head()
+			add(*w.key, &head)
+		}
+		if err := errors.Join(err, snapshot.Close()); err != nil {
+			return err
+		}
+		if more {
+			pages.flush()
+		}
 	}
 	pages.page.ListingEnds = true
-	return err
+	return nil
 }
+
+// cut takes a snapshot for listing the grains from a key on, and drops their changes so far, which it shows.
+// The first kept changes are known to be of earlier grains.
+func (ws *watches) cut(db *pebble.DB, w *watcher, from string, kept int) (*pebble.Snapshot, int) {
+	first := w.table.AppendKey(nil, keys.Grains, from)
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if !w.behind {
+		var stored []byte
+		earlier := slices.DeleteFunc(w.changes[kept:], func(c Change) bool {
+			stored = w.table.AppendKey(stored[:0], keys.Grains, c.Key)
+			if from != "" && bytes.Compare(stored, first) < 0 {
+				return false
+			}
+			w.bytes, ws.bytes = w.bytes-c.size(), ws.bytes-c.size()
+			return true
+		})
+		w.changes = w.changes[:kept+len(earlier)]
+	}
+	return db.NewSnapshot(), len(w.changes)
+}
+
+func (c Change) size() int { return 64 + len(c.Key) + value.Size(c.Value) }
 
 type changePager struct {
 	send func(ChangePage) error

@@ -20,6 +20,7 @@ const (
 	Rejected          // the handler rejected the call
 	Failed            // the handler failed, and left no trace
 	Unavailable       // the outcome is unknown: ask again under the same id
+	Full              // a disk is nearly full, and nothing was stored
 )
 
 // These never reach a client: the node that took its request asks again.

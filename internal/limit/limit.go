@@ -1,4 +1,4 @@
-// Package limit holds the sizes past which input is refused.
+// Package limit holds the sizes past which input is refused. docs/limits.md lists them all.
 package limit
 
 import "fmt"
@@ -15,10 +15,29 @@ const (
 	TurnEffects = 64 << 20 // all that one turn writes, sends and publishes
 	AppFile     = 1 << 20  // an app.yaml
 	Plugin      = 1 << 30  // an uploaded binary
+	Query       = 1 << 20  // the text of a query, a filter or a .siddhi file
 )
 
-// Depth is how many levels of arrays and objects a JSON value may have.
-const Depth = 1000
+// Counts.
+const (
+	Depth          = 1000 // levels of arrays and objects in a JSON value
+	QueryDepth     = 100  // levels of brackets in a query
+	QueryOperators = 2000 // in one statement
+)
+
+// What a node holds at once for one app, and for all.
+const (
+	AppInFlight  = 64 << 20 // bytes of appends, calls and writes that have yet to be answered
+	NodeInFlight = 256 << 20
+	AppStreams   = 1000 // reads, watches and waits
+	NodeStreams  = 4000
+)
+
+// A node keeps a tenth of its disk free, within these bounds in bytes.
+const (
+	LeastReserve = 256 << 20
+	Reserve      = 1 << 30
+)
 
 // Check returns an error that names what is too large, or nil.
 func Check(what string, size, most int) error {

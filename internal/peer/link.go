@@ -12,6 +12,7 @@ import (
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/notify"
 	"github.com/grainmill/grainmill/internal/shard"
+	"github.com/grainmill/grainmill/internal/space"
 )
 
 // A node that hangs or is cut off says nothing, so only pings can end the calls that wait for it.
@@ -25,6 +26,7 @@ const (
 type Report struct {
 	Leads []uint32
 	Ready bool // to take on shards
+	Disk  space.Level
 }
 
 // Health is what this node knows of another.
@@ -163,6 +165,16 @@ func (m *Mesh) Health() map[shard.NodeID]Health {
 		all[id] = l.health
 	}
 	return all
+}
+
+// DiskOf returns the level of another node's disk. One that does not answer has reported none.
+func (m *Mesh) DiskOf(id shard.NodeID) space.Level {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if l := m.links[id]; l != nil {
+		return l.health.Disk
+	}
+	return space.Ample
 }
 
 // Ask returns a node's report as of now.

@@ -41,6 +41,7 @@ type fsm[R any] struct {
 	db       *pebble.DB
 	machine  Machine[R]
 	log      *logStore
+	mark     *mark
 	stop     func(error)
 	applied  atomic.Uint64
 	weight   atomic.Int64  // of all entries applied
@@ -65,6 +66,9 @@ func (f *fsm[R]) ApplyBatch(entries []*raft.Log) []any {
 	results := make([]any, len(entries))
 	for i, entry := range entries {
 		results[i] = f.Apply(entry)
+	}
+	if err := f.mark.set(f.applied.Load()); err != nil {
+		f.stop(fmt.Errorf("shard %d: mark what is applied: %w", f.log.shard, err))
 	}
 	return results
 }

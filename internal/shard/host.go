@@ -19,6 +19,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/grainmill/grainmill/internal/space"
 	"github.com/grainmill/grainmill/internal/store"
 )
 
@@ -66,6 +67,8 @@ func (c Config) withDefaults() Config {
 // Host is one node's share of all shards. One database holds all their Raft
 // logs, so that they share its syncs.
 type Host struct {
+	Disk *space.Gauge
+
 	config Config
 	store  store.Config
 	id     NodeID
@@ -105,6 +108,7 @@ func OpenHost(c Config) (*Host, error) {
 	if h.id, err = loadNodeID(h.logs); err != nil {
 		return nil, errors.Join(err, h.logs.Close())
 	}
+	h.Disk = space.NewGauge(c.FS, c.Dir, c.Logger)
 	h.store.Cache = pebble.NewCache(c.CacheBytes)
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.closed = sync.OnceValue(h.close)
@@ -178,7 +182,7 @@ func (h *Host) prepare(id uint32) (known bool, err error) {
 		if err := h.logs.DeleteRange(entryKey(id, 0), entryKey(id, maxIndex), pebble.Sync); err != nil {
 			return false, err
 		}
-		if err := fs.RemoveAll(h.stateDir(id)); err != nil {
+		if err := errors.Join(fs.RemoveAll(h.stateDir(id)), fs.RemoveAll(h.markPath(id))); err != nil {
 			return false, err
 		}
 		if err := store.SyncDir(fs, h.config.Dir); err != nil {

@@ -41,6 +41,9 @@ func (s *Shard[R]) install(req *raft.InstallSnapshotRequest, data io.Reader) (*r
 		return resp, nil
 	}
 
+	if req.Size > s.host.Disk.Spare() {
+		return nil, errNoSpace
+	}
 	fs, dir := s.host.config.FS, s.host.incomingDir(s.id)
 	defer func() { _ = fs.RemoveAll(dir) }() // or else at the next Open
 	if err := fs.MkdirAll(dir, 0o755); err != nil {

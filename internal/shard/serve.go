@@ -2,12 +2,18 @@ package shard
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/grainmill/grainmill/internal/space"
 )
+
+// errNoSpace leaves a follower behind, where a failed write would stop it at every start.
+var errNoSpace = errors.New("the follower's disk is full")
 
 func (s *Shard[R]) accept(c net.Conn) {
 	c = newConn(s.ctx, c, 0)
@@ -42,6 +48,9 @@ func (s *Shard[R]) answer(call raft.RPC) (any, error) {
 	case *raft.AppendEntriesRequest:
 		if isHeartbeat(req) {
 			return n.answerHeartbeat(req, s.host.config.ElectionTimeout/5)
+		}
+		if len(req.Entries) > 0 && s.host.Disk.Level() == space.Exhausted {
+			return nil, errNoSpace
 		}
 		s.skipTrimmed(req)
 	}

@@ -110,6 +110,9 @@ func Open[R any](h *Host, id uint32, m Machine[R], opts ...Option) (*Shard[R], e
 		if s.db != nil {
 			err = errors.Join(err, s.db.Close())
 		}
+		if s.fsm != nil && s.fsm.mark != nil {
+			err = errors.Join(err, s.fsm.mark.file.Close())
+		}
 		return nil, fmt.Errorf("shard %d: %w", id, err)
 	}
 	s.inbound = newStreams(s.ctx, h.id, nil)
@@ -139,6 +142,9 @@ func (s *Shard[R]) open(m Machine[R], o options) (err error) {
 		return fmt.Errorf("%s has state, but its Raft log is missing", h.stateDir(s.id))
 	}
 	if err := s.log.align(s.db); err != nil {
+		return err
+	}
+	if s.fsm.mark, err = h.openMark(s.id, s.log.last()); err != nil {
 		return err
 	}
 	if o.alone && s.log.last() == 0 {
@@ -171,7 +177,7 @@ func (s *Shard[R]) close() error {
 	s.pins.Lock() // for good
 	n := s.node.Load()
 	n.stop()
-	err := errors.Join(s.trim(n), s.db.Close())
+	err := errors.Join(s.trim(n), s.db.Close(), s.fsm.mark.file.Close())
 	s.host.unregister(s.id)
 	return err
 }

@@ -13,13 +13,6 @@ import (
 	"github.com/grainmill/grainmill/internal/limit"
 )
 
-// Limits that keep parsing quick and the stack shallow.
-const (
-	maxText      = 1 << 20
-	maxNesting   = 100
-	maxOperators = 2000 // in one statement
-)
-
 var reserved = wordSet("from select group having insert into as and or not is null true false")
 
 func wordSet(words string) map[string]bool {
@@ -92,7 +85,7 @@ func parse[Node, Tree any](text string, parser *participle.Parser[Node], convert
 // scan splits text into words, the last of which is the end of the text, and applies the limits.
 func scan(text string) ([]lexer.Token, error) {
 	start := Pos{Line: 1, Column: 1}
-	if err := limit.Check("the text", len(text), maxText); err != nil {
+	if err := limit.Check("the text", len(text), limit.Query); err != nil {
 		return nil, start.Errorf("%v", err)
 	}
 	if !utf8.ValidString(text) {
@@ -125,8 +118,8 @@ func scan(text string) ([]lexer.Token, error) {
 		case strayMarks[lower] != "":
 			return nil, at(word.Pos).Errorf("%s", strayMarks[lower])
 		}
-		if depth > maxNesting || operators > maxOperators {
-			return nil, at(word.Pos).Errorf("a statement may have at most %d operators, and %d levels of parentheses", maxOperators, maxNesting)
+		if depth > limit.QueryDepth || operators > limit.QueryOperators {
+			return nil, at(word.Pos).Errorf("a statement may have at most %d operators, and %d levels of parentheses", limit.QueryOperators, limit.QueryDepth)
 		}
 		if words = append(words, word); word.EOF() {
 			return words, nil

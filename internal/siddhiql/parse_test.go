@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"github.com/grainmill/grainmill/internal/limit"
 )
 
 var spellings = []struct{ text, want string }{
@@ -69,7 +71,7 @@ var mistakes = []struct{ text, want string }{
 	{"@info(name='q')", "@info must be followed by"},
 	{"from S[" + strings.Repeat("(", 5000), "levels of parentheses"},
 	{"from S[" + strings.Repeat("not ", 5000), "at most 2000 operators"},
-	{strings.Repeat(" ", maxText+1), "the limit is"},
+	{strings.Repeat(" ", limit.Query+1), "the limit is"},
 }
 
 func TestMistakesAreExplained(t *testing.T) {

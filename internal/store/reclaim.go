@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"time"
@@ -14,7 +15,8 @@ const leastGarbageBytes = 256 << 10
 
 // Reclaim flushes a database and gives back the space of what was deleted, if that is worth the work, which
 // it reports. Pebble compacts only as it is written to, so it would keep that space for as long as it is idle.
-func Reclaim(ctx context.Context, db *pebble.DB) (worth bool, _ error) {
+// If space is short any garbage is worth it. No compaction is begun that might not fit in what is free.
+func Reclaim(ctx context.Context, db *pebble.DB, short bool, free func() int64) (worth bool, _ error) {
 	if err := db.Flush(); err != nil {
 		return false, err
 	}
@@ -36,18 +38,37 @@ func Reclaim(ctx context.Context, db *pebble.DB) (worth bool, _ error) {
 	)
 	for _, tables := range levels {
 		for _, t := range tables {
-			if covered := t.TableStats.PointDeletionsBytesEstimate + t.TableStats.RangeDeletionsBytesEstimate; covered > 0 {
+			if covered := covered(t); covered > 0 {
 				garbage, deleters = garbage+covered, append(deleters, t)
 			}
 		}
 	}
-	if garbage < max(leastGarbageBytes, (m.Table.Local.LiveSize+m.BlobFiles.LiveSize)/4) {
+	if garbage < leastGarbageBytes || !short && garbage < (m.Table.Local.LiveSize+m.BlobFiles.LiveSize)/4 {
 		return false, nil
 	}
 	for _, t := range deleters {
+		if rewritten(levels, t) > free()/2 {
+			continue
+		}
 		if err := db.Compact(ctx, t.Smallest.UserKey, append(slices.Clone(t.Largest.UserKey), 0), false); err != nil {
 			return false, err
 		}
 	}
 	return true, nil
+}
+
+func covered(t pebble.SSTableInfo) uint64 {
+	return t.TableStats.PointDeletionsBytesEstimate + t.TableStats.RangeDeletionsBytesEstimate
+}
+
+// rewritten estimates the output of a compaction over a table's keys. Blob files stay where they are.
+func rewritten(levels [][]pebble.SSTableInfo, deleter pebble.SSTableInfo) (size int64) {
+	for _, tables := range levels {
+		for _, t := range tables {
+			if bytes.Compare(t.Smallest.UserKey, deleter.Largest.UserKey) <= 0 && bytes.Compare(deleter.Smallest.UserKey, t.Largest.UserKey) <= 0 {
+				size += int64(t.Size)
+			}
+		}
+	}
+	return size - int64(covered(deleter))
 }

@@ -195,7 +195,7 @@ func (in *intake) persist(write func(ctx context.Context, id string) error) erro
 		late := err != nil && ctx.Err() != nil
 		stop()
 		cancel()
-		if class := fault.ClassOf(err); !late && class != fault.Unavailable && class != fault.Failed {
+		if class := fault.ClassOf(err); !late && class != fault.Unavailable && class != fault.Failed && class != fault.Full {
 			return err
 		}
 		select {

@@ -43,6 +43,8 @@ const (
 	Error_CLASS_FAILED Error_Class = 7
 	// UNAVAILABLE: the outcome is unknown. Ask again under the same id.
 	Error_CLASS_UNAVAILABLE Error_Class = 8
+	// RESOURCE_EXHAUSTED: a disk is nearly full, and nothing was stored.
+	Error_CLASS_FULL Error_Class = 9
 )
 
 // Enum value maps for Error_Class.
@@ -57,6 +59,7 @@ var (
 		6: "CLASS_REJECTED",
 		7: "CLASS_FAILED",
 		8: "CLASS_UNAVAILABLE",
+		9: "CLASS_FULL",
 	}
 	Error_Class_value = map[string]int32{
 		"CLASS_INTERNAL":    0,
@@ -68,6 +71,7 @@ var (
 		"CLASS_REJECTED":    6,
 		"CLASS_FAILED":      7,
 		"CLASS_UNAVAILABLE": 8,
+		"CLASS_FULL":        9,
 	}
 )
 
@@ -1241,7 +1245,7 @@ const file_grainmill_v1_types_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
 	"\bkey_type\x18\x02 \x01(\tR\akeyType\x12\x18\n" +
 	"\aactions\x18\x03 \x03(\tR\aactions\x12\x14\n" +
-	"\x05query\x18\x04 \x01(\tR\x05query\"\x85\x03\n" +
+	"\x05query\x18\x04 \x01(\tR\x05query\"\x95\x03\n" +
 	"\x05Error\x12/\n" +
 	"\x05class\x18\x01 \x01(\x0e2\x19.grainmill.v1.Error.ClassR\x05class\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12;\n" +
@@ -1249,7 +1253,7 @@ const file_grainmill_v1_types_proto_rawDesc = "" +
 	"bad_events\x18\x03 \x03(\v2\x1c.grainmill.v1.Error.BadEventR\tbadEvents\x1a8\n" +
 	"\bBadEvent\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xb9\x01\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xc9\x01\n" +
 	"\x05Class\x12\x12\n" +
 	"\x0eCLASS_INTERNAL\x10\x00\x12\x11\n" +
 	"\rCLASS_INVALID\x10\x01\x12\x13\n" +
@@ -1259,7 +1263,9 @@ const file_grainmill_v1_types_proto_rawDesc = "" +
 	"\rCLASS_REFUSED\x10\x05\x12\x12\n" +
 	"\x0eCLASS_REJECTED\x10\x06\x12\x10\n" +
 	"\fCLASS_FAILED\x10\a\x12\x15\n" +
-	"\x11CLASS_UNAVAILABLE\x10\bB?Z=github.com/grainmill/grainmill/proto/grainmill/v1;grainmillv1b\x06proto3"
+	"\x11CLASS_UNAVAILABLE\x10\b\x12\x0e\n" +
+	"\n" +
+	"CLASS_FULL\x10\tB?Z=github.com/grainmill/grainmill/proto/grainmill/v1;grainmillv1b\x06proto3"
 
 var (
 	file_grainmill_v1_types_proto_rawDescOnce sync.Once
