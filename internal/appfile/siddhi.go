@@ -16,9 +16,11 @@ import (
 
 func isSiddhi(name string) bool { return strings.EqualFold(filepath.Ext(name), ".siddhi") }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // translate returns the YAML that a .siddhi file stands for, or nil after reporting why there is none.
 func (l *loader) translate(name string) *yaml.Node {
-	root, err := siddhiapp.Translate(l.text, strings.TrimSuffix(filepath.Base(name), filepath.Ext(name)))
+	root, err := siddhiapp.Translate(lineEnds.Replace(l.text), strings.TrimSuffix(filepath.Base(name), filepath.Ext(name)))
 	if cause, ok := errors.AsType[*siddhiql.Error](err); ok {
 		l.problems.addAt(cause.Line, cause.Column, cause.Message)
 	} else if err != nil {

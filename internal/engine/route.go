@@ -3,8 +3,11 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/catalog"
@@ -76,6 +79,10 @@ func (e *Engine) onLeader(ctx context.Context, to target, f func(context.Context
 	ctx, cancel := notify.Both(ctx, l.life)
 	defer cancel()
 	err := f(ctx, l)
+	if err != nil && pebble.IsCorruptionError(err) { // Pebble itself tells only of damaged tables
+		e.config.Logger.Error("a file is damaged", "dir", e.config.Dir, "shard", to.Shard, "error", err)
+		return fmt.Errorf("a file of shard %d is damaged: %w", to.Shard, err)
+	}
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

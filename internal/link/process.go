@@ -114,6 +114,9 @@ func (proc *process) finish(readErr error) error {
 	if errors.Is(readErr, os.ErrDeadlineExceeded) {
 		return errors.New("the plugin stopped answering")
 	}
+	if errors.Is(readErr, wire.ErrMalformed) {
+		return fmt.Errorf("the plugin wrote stray bytes to file descriptor %d", wire.LinkFD)
+	}
 	return fmt.Errorf("the plugin ended (%s)", proc.cmd.ProcessState)
 }
 

@@ -109,6 +109,8 @@ func (r *csvReader) checkShape(line int, cells, filled []string) error {
 		return errorAt(line, mismatch+"complete or remove it", r.headerLine, want, len(cells))
 	case want > 1 && slices.Equal(filled, r.header.names):
 		return errorAt(line, "this row repeats the header; remove it")
+	case isTotal(cells):
+		return errorAt(line, "this row looks like a total of those above; remove it, or if it is a record, fill its empty cells")
 	}
 	return nil
 }
@@ -134,3 +136,11 @@ func (r *csvReader) record(line int, cells []string) (Record, error) {
 	r.json = append(b, '}')
 	return Record{Value: value.FromValidJSON(string(r.json)), Line: line}, nil
 }
+
+// isTotal knows a spreadsheet's row of sums by its label, and by the columns that it leaves empty.
+func isTotal(cells []string) bool {
+	label := strings.TrimSuffix(cells[0], ":")
+	return slices.ContainsFunc(totalLabels, func(l string) bool { return strings.EqualFold(l, label) }) && slices.Contains(cells, "")
+}
+
+var totalLabels = []string{"total", "totals", "subtotal", "grand total"}

@@ -131,6 +131,8 @@ func TestCSV(t *testing.T) {
 			{options, "id,name\n1,\"a\n2,b", "! line 2: a quote is never closed"},
 			{options, "id,name\n1,\"a\"b", "! line 2: cell 2 goes on after its closing quote"},
 			{options, "id,name\nid,name", "! line 2: this row repeats the header"},
+			{options, "id,name,n\nTOTAL:,,3", "! line 2: this row looks like a total"},
+			{options, "id,name\nTotal,oil", `2:{"id":"Total","name":"oil"}`},
 			{options, "id,a,a\n1,2,3", `! line 1: columns 2 and 3 are both named "a"`},
 			{options, ",id,name\n0,1,a", `! line 2: column 1 holds "0" but has no name`},
 			{options, "id,name\n1,caf\xe9", "! line 2: this is not UTF-8"},

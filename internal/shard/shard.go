@@ -142,7 +142,7 @@ func (s *Shard[R]) open(m Machine[R], o options) (err error) {
 		return fmt.Errorf("%s has state, but its Raft log is missing", h.stateDir(s.id))
 	}
 	if err := s.log.align(s.db); err != nil {
-		return err
+		return fmt.Errorf("%s: %w", h.stateDir(s.id), err)
 	}
 	if s.fsm.mark, err = h.openMark(s.id, s.log.last()); err != nil {
 		return err

@@ -41,8 +41,8 @@ func get(r pebble.Reader, key []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer closer.Close()
-	return bytes.Clone(value), nil
+	value = bytes.Clone(value)
+	return value, closer.Close() // only this tells that a blob could not be read
 }
 
 // stableStore is one shard's raft.StableStore.

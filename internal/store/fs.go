@@ -16,13 +16,15 @@ func SyncDir(fs vfs.FS, path string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
+const manifestMarker = "marker.manifest."
+
 // orderedFS makes a new manifest's name durable before the marker that points
 // to it is created. Pebble syncs their directory once for both, and a power cut
 // that keeps only the marker leaves a database that cannot be opened.
 type orderedFS struct{ vfs.FS }
 
 func (fs orderedFS) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if strings.HasPrefix(fs.PathBase(path), "marker.manifest.") {
+	if strings.HasPrefix(fs.PathBase(path), manifestMarker) {
 		if err := SyncDir(fs.FS, fs.PathDir(path)); err != nil {
 			return nil, err
 		}

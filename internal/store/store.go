@@ -6,6 +6,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -89,7 +90,7 @@ func stateSpans(start []byte) (pebble.SpanPolicy, []byte, error) {
 
 func (c Config) options(blobGarbageRatio float64) *pebble.Options {
 	o := &pebble.Options{
-		FS:                          orderedFS{c.FS},
+		FS:                          orderedFS{blobCheckingFS{c.FS, c.Stop}},
 		Cache:                       c.Cache,
 		ReadOnly:                    c.ReadOnly,
 		Logger:                      logger{c},
@@ -115,9 +116,15 @@ func (c Config) options(blobGarbageRatio float64) *pebble.Options {
 }
 
 func open(dir string, o *pebble.Options) (*pebble.DB, error) {
+	if err := checkMarker(o.FS, dir); err != nil {
+		return nil, fmt.Errorf("open %s: %w", dir, err)
+	}
 	db, err := pebble.Open(dir, o)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", dir, err)
+	}
+	if err := countBlobFiles(db, o.FS, dir); err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), db.Close())
 	}
 	return db, nil
 }

@@ -29,16 +29,19 @@ func Size(v Value) int {
 	return 1 + len(v.str)
 }
 
-// Load reads a stored form that Append wrote or Check passed. The result shares s's memory.
+// Load reads a stored form that Append wrote or Check passed. The result shares s's memory. A plugin could send
+// anything, so what has no kind's shape reads as bytes.
 func Load(s string) Value {
 	if s == "" {
 		return Value{}
 	}
-	kind := Kind(s[0])
-	if kind == KindInt || kind == KindFloat {
+	switch kind := Kind(s[0]); {
+	case kind == KindText || kind == KindJSON && len(s) > 1:
+		return Value{kind: kind, str: s[1:]}
+	case (kind == KindInt || kind == KindFloat) && len(s) == 9:
 		return Value{kind: kind, num: binary.LittleEndian.Uint64([]byte(s[1:9]))}
 	}
-	return Value{kind: kind, str: s[1:]}
+	return Value{kind: KindBytes, str: s[1:]}
 }
 
 // Check tests a stored form that came from outside.

@@ -37,7 +37,11 @@ type Offer struct {
 	Error       string   `json:"error,omitempty"`
 }
 
-const sizeBytes = 4
+const (
+	sizeBytes = 4
+	// maxFrame is far above the effects of a few turns. It keeps stray bytes from being taken for a size.
+	maxFrame = 512 << 20
+)
 
 // NewFrame starts a frame, with room for a body of about the given size.
 func NewFrame(t FrameType, session uint64, size int) []byte {
@@ -65,8 +69,11 @@ func ReadFrame(r io.Reader) ([]byte, error) {
 	if _, err := io.ReadFull(r, size[:]); err != nil {
 		return nil, err
 	}
-	length := sizeBytes+int(binary.LittleEndian.Uint32(size[:]))
-	frame := buffer(length, length)
+	n := binary.LittleEndian.Uint32(size[:])
+	if n > maxFrame {
+		return nil, ErrMalformed
+	}
+	frame := buffer(sizeBytes+int(n), sizeBytes+int(n))
 	_, err := io.ReadFull(r, frame[sizeBytes:])
 	return frame, err
 }

@@ -119,7 +119,7 @@ const (
 
 // Message reads one encoded message without decoding it.
 func (r *Reader) Message() string {
-	if len(r.Rest()) < messageHeader {
+	if len(r.Rest()) < messageHeader || MessageSize(r.Rest()) < messageHeader {
 		r.Fail()
 		return ""
 	}

@@ -132,5 +132,5 @@ func (r *Reader) Time() int64 { return int64(r.Fixed()) }
 // Text reads what AppendString wrote.
 func (r *Reader) Text() string { return r.Take(r.Uint()) }
 
-// Value reads what AppendValue wrote. The input must be trusted: see value.Check.
+// Value reads what AppendValue wrote. JSON from outside needs value.Check too.
 func (r *Reader) Value() value.Value { return value.Load(r.Text()) }
