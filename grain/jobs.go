@@ -150,8 +150,18 @@ func (d *Dispatcher) freeSlot(slot int) {
 	}
 }
 
+// answersJob checks what a result says of its job, since a plugin could send anything.
+func (d *Dispatcher) answersJob(r *runner, res *wire.Result) bool {
+	if uint(res.Slot) >= uint(len(d.slots)) || d.slots[res.Slot] == nil || d.slots[res.Slot].runner != r {
+		return false
+	}
+	g := d.slots[res.Slot]
+	return (res.Consumed == 0 || wire.MessagePrefix(wire.View(g.front[:g.jobBytes]), res.Consumed) == res.Consumed) &&
+		(res.Stop != wire.StopForeign || d.actions[res.Action] != nil)
+}
+
 func (d *Dispatcher) takeResult(r *runner, res *wire.Result) {
-	if res.Slot >= len(d.slots) || d.slots[res.Slot] == nil || d.slots[res.Slot].runner != r {
+	if !d.answersJob(r, res) {
 		d.fail(fmt.Errorf("%s answered a job that it was not given", r.link.Name()))
 		return
 	}
@@ -196,7 +206,9 @@ func (d *Dispatcher) takeEffects(g *grain, effects string) {
 		case wire.EffectHead:
 			d.open.bytes += g.open.SetHead(r.Text())
 		case wire.EffectClear:
-			d.open.bytes += g.open.Clear(cell.Span{From: r.Text(), To: r.Text()})
+			if span := (cell.Span{From: r.Text(), To: r.Text()}); span.From < span.To {
+				d.open.bytes += g.open.Clear(span)
+			}
 		case wire.EffectWake:
 			d.moveWake(g, r.Time(), r.Time())
 		case wire.EffectPublish:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/ledger"
 	"github.com/grainmill/grainmill/internal/wire"
 	"github.com/grainmill/grainmill/topic"
@@ -32,7 +33,10 @@ type extent struct {
 func (d *Dispatcher) publish(from *group, id uint32, r *wire.Reader) {
 	before := r.Rest()
 	var e wire.Event
-	r.Event(&e)
+	if r.Event(&e); !slices.ContainsFunc(d.App.Topics, func(t *app.Topic) bool { return t.ID == id }) {
+		r.Fail()
+		return
+	}
 	event := before[:len(before)-len(r.Rest())]
 	if e.HasAt {
 		from.openRows = true

@@ -71,9 +71,10 @@ func (d *Dispatcher) receive(delivery link.Delivery) {
 	case wire.FrameResults:
 		d.takeSlowActions(r, &body)
 		var res wire.Result
-		for body.More() {
-			body.Result(&res)
-			d.takeResult(r, &res)
+		for body.More() && d.err == nil {
+			if body.Result(&res); body.Err() == nil {
+				d.takeResult(r, &res)
+			}
 		}
 		wire.Recycle(delivery.Frame) // what was kept of it has been copied
 	case wire.FrameReads:
@@ -88,7 +89,7 @@ func (d *Dispatcher) receive(delivery link.Delivery) {
 func (d *Dispatcher) takeSlowActions(r *runner, body *wire.Reader) {
 	var few [8]uint32
 	slow := few[:0]
-	for range body.Uint() {
+	for left := body.Uint(); left > 0 && body.Err() == nil; left-- {
 		slow = append(slow, body.Uint32())
 	}
 	if slices.Equal(slow, r.slow) {
@@ -116,6 +117,10 @@ func (d *Dispatcher) answerReads(r *runner, body *wire.Reader) {
 	for body.More() && len(frame) < 4*frameBytes && err == nil {
 		q := body.Read()
 		t := d.tables[q.Table]
+		if t == nil {
+			body.Fail()
+			break
+		}
 		if shard := d.shardOf(q.Key); shard != d.Home { // a lookup, which comes alone
 			go d.lookUp(r.session, frame, shard, q)
 			return

@@ -73,7 +73,7 @@ func (c *Cursor) nextBlock(db pebble.Reader, end End) error {
 	}
 	b := c.blocks[0]
 	c.rest, c.offset = wire.NewReader(b.events), max(c.offset, b.first)
-	for range c.offset - b.first {
+	for skip := c.offset - b.first; skip > 0 && c.rest.More(); skip-- {
 		c.rest.Event(&c.event)
 	}
 	return nil

@@ -85,8 +85,11 @@ func Get(r pebble.Reader, key []byte) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("read state: %w", err)
 	}
-	defer closer.Close()
-	return string(v), nil
+	stored := string(v)
+	if err := closer.Close(); err != nil { // only this tells that a blob could not be read
+		return "", fmt.Errorf("read state: %w", err)
+	}
+	return stored, nil
 }
 
 // Walk calls visit for each key within the bounds until it returns false. Both arguments are valid

@@ -141,7 +141,7 @@ func (l *Ledger) applyEpoch(r *wire.Reader, b *pebble.Batch, res *Result) error 
 		return nil
 	}
 	l.setTenure(b, app, next)
-	for range r.Uint() {
+	for left := r.Uint(); left > 0 && r.Err() == nil; left-- {
 		log := topic.Log(r.Uint32())
 		l.appendEvents(b, res, log, readBatch(r))
 	}
