@@ -14,13 +14,13 @@ import (
 )
 
 // blobCheckingFS stops the process, and names the file, when a blob file has a damaged footer.
-// Pebble would panic, and not say where.
+// Pebble would panic, and not say where. It is used by pointer, as an ingest compares file systems.
 type blobCheckingFS struct {
 	vfs.FS
 	stop func(error)
 }
 
-func (fs blobCheckingFS) Open(path string, opts ...vfs.OpenOption) (vfs.File, error) {
+func (fs *blobCheckingFS) Open(path string, opts ...vfs.OpenOption) (vfs.File, error) {
 	if strings.HasSuffix(path, ".blob") {
 		if err := checkBlobFile(fs.FS, path); err != nil {
 			fs.stop(fmt.Errorf("read %s: %w", path, err))
@@ -29,7 +29,7 @@ func (fs blobCheckingFS) Open(path string, opts ...vfs.OpenOption) (vfs.File, er
 	return fs.FS.Open(path, opts...)
 }
 
-func (fs blobCheckingFS) Unwrap() vfs.FS { return fs.FS }
+func (fs *blobCheckingFS) Unwrap() vfs.FS { return fs.FS }
 
 func checkBlobFile(fs vfs.FS, path string) error {
 	f, err := fs.Open(path)

@@ -90,7 +90,7 @@ func stateSpans(start []byte) (pebble.SpanPolicy, []byte, error) {
 
 func (c Config) options(blobGarbageRatio float64) *pebble.Options {
 	o := &pebble.Options{
-		FS:                          orderedFS{blobCheckingFS{c.FS, c.Stop}},
+		FS:                          orderedFS{&blobCheckingFS{c.FS, c.Stop}},
 		Cache:                       c.Cache,
 		ReadOnly:                    c.ReadOnly,
 		Logger:                      logger{c},
