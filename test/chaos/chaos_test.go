@@ -70,8 +70,11 @@ func TestFaults(t *testing.T) {
 			w.load.awaitProgress()
 		}
 	}
+	if w.load.awaitProgress(); t.Failed() {
+		w.load.stop()
+		return
+	}
 	w.cluster.Settle()
-	w.load.awaitProgress()
 	w.load.finish()
 	w.cluster.Settle()
 	for _, n := range w.members {

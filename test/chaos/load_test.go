@@ -2,12 +2,14 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/grainmill/grainmill/client"
@@ -15,12 +17,15 @@ import (
 	"github.com/grainmill/grainmill/samples/wordcount/actions"
 )
 
+var apps = []string{"bank", "wordcount", "timers"}
+
 // load is the clients. Each repeats a request under one idempotency key until it has an outcome, so what the
 // apps must hold in the end is known exactly.
 type load struct {
 	*world
 	workers  sync.WaitGroup
 	stopping atomic.Bool
+	stuck    sync.Once
 	steps    []*atomic.Int64 // of each worker
 
 	bank   bank
@@ -53,6 +58,9 @@ func (l *load) work(step func(random *rand.Rand, id string) error) {
 				return
 			} else if err != nil {
 				l.t.Errorf("client %d: %v", number, err)
+				if errors.Is(err, context.DeadlineExceeded) {
+					l.stuck.Do(l.explainHang)
+				}
 				return
 			}
 			time.Sleep(time.Duration(random.IntN(80)) * time.Millisecond)
@@ -60,8 +68,32 @@ func (l *load) work(step func(random *rand.Rand, id string) error) {
 	})
 }
 
+// explainHang logs what the apps wait for, and has every node and plugin print its stacks and end.
+func (l *load) explainHang() {
+	ctx, cancel := context.WithTimeout(l.t.Context(), 10*time.Second)
+	defer cancel()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.clients[l.members[0]]
+	cluster, err := c.Cluster(ctx)
+	l.t.Logf("%+v, %v", cluster, err)
+	for _, app := range apps {
+		status, err := c.Status(ctx, app)
+		l.t.Logf("%s: %+v, %v", app, status, err)
+	}
+	for _, n := range l.members {
+		for _, plugin := range n.Children() {
+			_ = syscall.Kill(plugin, syscall.SIGQUIT) // it may have ended
+		}
+		n.Signal(syscall.SIGQUIT)
+	}
+	for _, n := range l.members {
+		n.Wait()
+	}
+}
+
 func (l *load) ask(attempt func(context.Context, *client.Client) error) error {
-	ctx, cancel := context.WithTimeout(l.t.Context(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(l.t.Context(), testbed.Patience/2)
 	defer cancel()
 	return l.persist(ctx, time.Second, attempt)
 }
@@ -112,15 +144,19 @@ func (l *load) setAlarm(random *rand.Rand, id string) error {
 	return err
 }
 
-// finish stops the clients, and checks all that they have done.
-func (l *load) finish() {
+func (l *load) stop() {
 	l.stopping.Store(true)
 	l.workers.Wait()
+}
+
+// finish stops the clients, and checks all that they have done.
+func (l *load) finish() {
+	l.stop()
 	allDue := time.Now().Add(longestAlarm)
 	l.checkHistory()
 	c, ctx := l.cluster.Client(), testbed.Context(l.t)
 	time.Sleep(time.Until(allDue))
-	for _, app := range []string{"bank", "wordcount", "timers"} {
+	for _, app := range apps {
 		if err := c.Wait(ctx, app); err != nil {
 			l.t.Errorf("the totals are wrong: %s: %v", app, err)
 			for letter := range c.DeadLetters(ctx, app) {
