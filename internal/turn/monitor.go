@@ -28,6 +28,7 @@ func (r *Runner) monitor() {
 		<-ticker.C
 		r.readClock()
 		r.mu.Lock()
+		r.flush() // in the last tick too: a job may have come and gone since the one before
 		if idle++; len(r.workers) > r.idle || r.quick.waiting() > 0 {
 			idle = 0
 		}
@@ -36,7 +37,6 @@ func (r *Runner) monitor() {
 			r.mu.Unlock()
 			return
 		}
-		r.flush()
 		r.inspect(tick%64 == 0)
 		r.widen(runnable)
 		r.mu.Unlock()
