@@ -48,6 +48,7 @@ type Tuning struct {
 	WindowBytes int
 	ChunkBytes  int
 	WakePage    int
+	Crowd       int // brisk grains
 }
 
 // Dispatcher runs one app on one shard, for one tenure.
@@ -90,6 +91,7 @@ type Dispatcher struct {
 
 	intake
 	exchange
+	overflow
 	jobs
 	epochs
 	calls

@@ -48,10 +48,10 @@ type exchange struct {
 func (d *Dispatcher) shardOf(key string) uint32 { return keyhash.Shard(key, d.Shards) }
 
 func (d *Dispatcher) planExchange() error {
-	if d.nextTrim = cell.Never; d.Shards <= 1 {
-		return nil
+	d.nextTrim, d.outboxes = cell.Never, map[topic.Log]*outbox{}
+	if err := d.planOverflow(); err != nil || d.Shards <= 1 {
+		return err
 	}
-	d.outboxes = map[topic.Log]*outbox{}
 	for shard := range d.Shards {
 		if shard == d.Home {
 			continue
@@ -93,14 +93,15 @@ func (d *Dispatcher) connectShard(owner, shard uint32, f *forwarder) (*inlet, er
 }
 
 func (d *Dispatcher) exchangeRound() {
-	if d.Shards <= 1 {
-		return
+	if d.readOverflow(); d.Shards > 1 {
+		d.spreadWants()
+		for _, in := range d.inlets {
+			if in != d.own {
+				d.pull(in)
+			}
+		}
+		d.answerPullers()
 	}
-	d.spreadWants()
-	for _, in := range d.inlets {
-		d.pull(in)
-	}
-	d.answerPullers()
 	if d.now >= d.nextTrim && d.admitting() {
 		d.trimOutboxes()
 	}

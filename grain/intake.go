@@ -96,7 +96,8 @@ func (d *Dispatcher) laneKeys(lanes uint64) (keys []string) {
 }
 
 func (d *Dispatcher) room() bool {
-	return !d.starved && d.load[brisk].bytes < d.Tuning.WindowBytes && d.load[slow].grains+d.load[blocked].grains < maxWaitingGrains
+	return !d.starved && d.load[brisk].bytes < d.Tuning.WindowBytes && d.load[brisk].grains < d.Tuning.Crowd &&
+		d.load[slow].grains+d.load[blocked].grains < maxWaitingGrains
 }
 
 func (d *Dispatcher) admitEvents() {

@@ -199,7 +199,7 @@ func (d *Dispatcher) takeEffects(g *grain, effects string) {
 				target = d.tables[id]
 			}
 			if target != nil { // a reply may outlive the table of its caller
-				d.enqueue(target, key, message)
+				d.sendOn(target, key, message)
 			}
 		case wire.EffectCell:
 			d.open.bytes += g.open.Put(r.Text(), r.Value())

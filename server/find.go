@@ -21,7 +21,7 @@ func (s *service) find(ctx context.Context, r *pb.FindRequest, send func(*pb.Fin
 	if r.Key != nil {
 		search.Key = new(string(r.Key))
 	}
-	return s.untilStopping(ctx, func(ctx context.Context) error {
+	return s.stream(ctx, r.App, func(ctx context.Context) error {
 		return s.engine.Find(ctx, search, func(page engine.FoundPage) error {
 			return send(&pb.FindResponse{Key: wire.Bytes(page.Key), Events: api.Each(page.Events, func(e query.Found) *pb.FindResponse_Event {
 				return &pb.FindResponse_Event{Time: e.Time, Payload: api.EncodeValue(e.Payload)}

@@ -36,7 +36,7 @@ func randomSizes(rng *rand.Rand) engine.Config {
 		RunnerCache: pick(rng, 0, 1, 200<<10), TrimBytes: pick(rng, 0, 256<<10), MemTableBytes: pick(rng, 0, 512<<10),
 		Tuning: grain.Tuning{
 			EpochAge:    pick(rng, 0, time.Nanosecond, time.Millisecond),
-			WindowBytes: pick(rng, 0, 64, 4<<10), ChunkBytes: pick(rng, 0, 1, 1<<10), WakePage: pick(rng, 0, 1, 2),
+			WindowBytes: pick(rng, 0, 64, 4<<10), ChunkBytes: pick(rng, 0, 1, 1<<10), WakePage: pick(rng, 0, 1, 2), Crowd: pick(rng, 0, 1, 3),
 		},
 	}
 }
