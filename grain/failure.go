@@ -148,6 +148,15 @@ func (d *Dispatcher) retryNow(g *grain) {
 	}
 }
 
+// RetryNow is retryNow for any goroutine. It does not wait for the attempt.
+func (d *Dispatcher) RetryNow(ctx context.Context, table uint32, key string) error {
+	return d.post(ctx, func() {
+		if g := d.tables[table].grains[key]; g != nil {
+			d.retryNow(g)
+		}
+	})
+}
+
 func (d *Dispatcher) retryDue() {
 	for d.nextRetry() <= d.now {
 		if r := heap.Pop(&d.retries).(retry); r.grain.trouble == r.trouble && r.trouble.retryAt == r.at {

@@ -24,7 +24,7 @@ import (
 // whoMay gives, by the first pattern that matches a call, the tokens that may make it. A call that matches
 // none is for the admins of the whole server.
 var whoMay = []struct{ call, tokens string }{
-	{`^/grpc.health|^GET /(healthz|readyz)$`, "nobody elsewhere read append invoke write admin reader"},
+	{`^/grpc.health|^GET /(healthz|readyz|{\$}|console/.*|openapi.json)$`, "nobody elsewhere read append invoke write admin reader"},
 	{`^/grpc.reflection|/(Apps|ClusterStatus)$|^GET /v1/(apps|cluster)$`, "elsewhere read append invoke write admin reader"},
 	{`^GET /v1/apps/{app}$`, "read append invoke write admin reader"},
 	{`^GET /metrics$`, "elsewhere read admin reader"},

@@ -32,9 +32,13 @@ func (s *service) find(ctx context.Context, r *pb.FindRequest, send func(*pb.Fin
 
 func (r *request) find() (any, error) {
 	a, appErr := r.app()
+	skip, skipErr := r.number("skip", 31)
 	limit, err := r.limit()
-	if err := cmp.Or(appErr, err); err != nil {
+	if err := cmp.Or(appErr, skipErr, err); err != nil {
 		return nil, err
+	}
+	if limit > 0 {
+		limit += uint32(skip)
 	}
 	search := &pb.FindRequest{App: a.Name, Query: r.PathValue("query"), Filter: r.query.Get("filter"), Limit: limit}
 	keys, err := a.QueryKeys(search.Query)
@@ -43,6 +47,8 @@ func (r *request) find() (any, error) {
 	}
 	if err == nil {
 		err = r.service.find(r.ctx, search, func(response *pb.FindResponse) error {
+			skipped := min(skip, uint64(len(response.Events)))
+			skip, response.Events = skip-skipped, response.Events[skipped:]
 			return r.stream(api.Each(api.DecodeFound(response), func(e api.Found) any { return show.FoundOf(keys, e) })...)
 		})
 	}

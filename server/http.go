@@ -33,6 +33,8 @@ const (
 )
 
 var routes = []route{
+	{"GET /{$}", "", anyone, (*request).console},
+	{"GET /console/{file}", "", anyone, (*request).console},
 	{"GET /healthz", "", anyone, (*request).healthy},
 	{"GET /readyz", "", anyone, (*request).ready},
 	{"GET /metrics", "", access{auth.Read, someApp}, (*request).metrics},
@@ -51,6 +53,7 @@ var routes = []route{
 	{"GET " + appPath, "", members, (*request).describeApp},
 	{"DELETE " + appPath, "", appAdmins, (*request).removeApp},
 	{"GET " + appPath + "/status", "", readers, (*request).status},
+	{"GET " + appPath + "/activity", "", readers, (*request).activity},
 	{"GET " + appPath + "/wait", "allow_dead", readers, (*request).wait},
 	{"POST " + appPath + "/wait", "allow_dead", readers, (*request).wait},
 	{"GET " + appPath + "/dead", "from limit", readers, (*request).listDead},
@@ -65,13 +68,15 @@ var routes = []route{
 	{"GET " + tablePath + "/grains", "prefix from to limit", readers, (*request).scan},
 	{"POST " + tablePath + "/grains", "key key_field value_field map map_key_field format", writers, (*request).load},
 	{"GET " + tablePath + "/changes", "key", readers, (*request).watch},
-	{"GET " + grainPath, "map map_key list prefix from to limit", readers, (*request).get},
-	{"PUT " + grainPath, "map map_key", writers, (*request).put},
-	{"DELETE " + grainPath, "map map_key", writers, (*request).delete},
-	{"POST " + grainPath + "/actions/{action}", "header", invokers, (*request).invoke},
-	{"POST " + grainPath + "/set-aside", "", writers, (*request).setAside},
+	{"GET " + grainPath, "key map map_key list prefix from to limit", readers, (*request).get},
+	{"PUT " + grainPath, "key map map_key", writers, (*request).put},
+	{"DELETE " + grainPath, "key map map_key", writers, (*request).delete},
+	{"POST " + grainPath + "/actions/{action}", "key header", invokers, (*request).invoke},
+	{"POST " + grainPath + "/set-aside", "key", writers, (*request).setAside},
+	{"POST " + grainPath + "/retry", "key", writers, (*request).retryGrain},
+	{"GET " + grainPath + "/parts", "key from limit", readers, (*request).listParts},
 
-	{"GET " + appPath + "/queries/{query}/events", "key filter limit", readers, (*request).find},
+	{"GET " + appPath + "/queries/{query}/events", "key filter skip limit", readers, (*request).find},
 }
 
 func (s *Server) newHTTP() *http.Server {

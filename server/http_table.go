@@ -37,6 +37,12 @@ func (r *request) target() (t target, err error) {
 		return t, err
 	}
 	if text, ok := strings.CutPrefix(r.PathValue("key"), keyMark); ok {
+		if r.query.Has("key") { // for browsers, which take the keys "." and ".." out of a path
+			if text != "-" {
+				return t, fault.Invalid.Errorf("with the parameter key, write - for the key in the path")
+			}
+			text = r.query.Get("key")
+		}
 		t.key, err = parseKey(t.KeyType, text)
 	}
 	return t, err

@@ -28,6 +28,8 @@ var (
 	All         = Span{"", "\xff"}
 	HeadOnly    = Span{"", "\x00"}
 	Collections = Span{"k", "o"}
+	Lists       = Span{"k", "l"} // one cell for each
+	Maps        = Span{"n", "o"} // likewise
 	Timers      = Span{"t", "u"}
 	TimerOrder  = Span{"u", "v"}
 )

@@ -24,6 +24,7 @@ type ops struct {
 	status      op[statusPart, shardStatus]
 	activity    *peer.Method[uint32, Activity]
 	setAside    op[grainRead, none]
+	retryNow    op[grainRead, none]
 	deadLetters op[deadPart, []grain.DeadLetter]
 	resolveDead op[resolvePart, int]
 
@@ -54,6 +55,7 @@ func (e *Engine) defineOps() {
 		status:      define(e, "status", (*leader).status),
 		activity:    peer.NewMethod(mesh, "activity", e.OwnActivity),
 		setAside:    define(e, "set-aside", (*leader).setAside),
+		retryNow:    define(e, "retry-now", (*leader).retryNow),
 		deadLetters: define(e, "dead-letters", (*leader).deadLetters),
 		resolveDead: define(e, "resolve-dead", (*leader).resolveDead),
 

@@ -57,6 +57,7 @@ const (
 	partEntry
 	partRange
 	partList
+	partParts
 )
 
 type grainPage struct {
@@ -64,6 +65,7 @@ type grainPage struct {
 	Value   value.Value
 	Entries EntryPage
 	Items   ItemPage
+	Parts   PartPage
 }
 
 // readGrain reads one moment of a grain's committed state. No such grain is fault.NotFound.
@@ -102,6 +104,8 @@ func (l *leader) readGrain(ctx context.Context, _ target, q grainRead) (page gra
 		err = g.MapRange(q.Name, q.From, q.To, page.Entries.filler(newPageRoom(q.Limit)))
 	case partList:
 		err = page.Items.fill(g, q.Name, q.Index, q.Limit)
+	case partParts:
+		err = g.Parts(&head, q.From, page.Parts.filler(newPageRoom(q.Limit)))
 	}
 	return page, err
 }
@@ -185,4 +189,31 @@ func (page *ItemPage) fill(g table.Grain, list string, from, limit int) error {
 		}
 		return fits
 	})
+}
+
+// PartPage is some of a grain's lists, maps and timers.
+type PartPage struct {
+	Parts []table.Part
+	Next  string // if not empty there is more: ask again from this
+}
+
+func (p *PartPage) filler(room pageRoom) func(table.Part) bool {
+	return func(part table.Part) bool {
+		size := 3 * len(part.Name)
+		if part.Timer != nil {
+			size += value.Size(part.Timer.Payload)
+		}
+		if !room.take(size) {
+			p.Next = part.Cell
+			return false
+		}
+		p.Parts = append(p.Parts, part)
+		return true
+	}
+}
+
+// Parts returns a page of a grain's lists, maps and timers.
+func (e *Engine) Parts(ctx context.Context, ref GrainRef, from string, limit int) (PartPage, error) {
+	page, err := e.readGrain(ctx, ref, grainRead{Part: partParts, From: from, Limit: limit})
+	return page.Parts, err
 }
