@@ -17,3 +17,6 @@ func (s *Server) Calls() map[string]bool {
 
 // CheckUndeclared is what an admin gets from a call that nobody declared.
 func CheckUndeclared() error { return superuser.check(accessOf("/grainmill.v1.Grainmill/New"), "demo") }
+
+// Described counts the routes that the OpenAPI description has words for.
+func Described() int { return len(operations()) }

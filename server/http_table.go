@@ -221,6 +221,10 @@ func (r *request) load() (any, error) {
 	return show.Count{Count: len(batch.Writes)}, err
 }
 
+type listing struct {
+	Listing string `json:"listing"`
+}
+
 func (r *request) watch() (any, error) {
 	t, err := r.target()
 	if err == nil && r.query.Has("key") {
@@ -228,9 +232,6 @@ func (r *request) watch() (any, error) {
 	}
 	if err != nil {
 		return nil, err
-	}
-	type listing struct {
-		Listing string `json:"listing"`
 	}
 	err = r.service.watch(r.ctx, &pb.WatchRequest{App: t.app, Table: t.Name, Key: t.key}, func(response *pb.WatchResponse) error {
 		var lines []any
