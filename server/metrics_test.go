@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strconv"
 	"strings"
@@ -149,6 +150,49 @@ func TestProfilesAreForAdmins(t *testing.T) {
 	for request, start := range map[string]string{"heap": "\x1f\x8b", "profile?seconds=0": "\x1f\x8b", "trace?seconds=0": "go 1.", "goroutine?debug=1": "goroutine profile"} {
 		if body := w.read("GET /debug/pprof/"+request, w.bearer()); !bytes.HasPrefix(body, []byte(start)) {
 			t.Errorf("%s begins %.20q", request, body)
+		}
+	}
+}
+
+func TestLagOfAStuckSink(t *testing.T) {
+	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+	defer endpoint.Close()
+	w := startApp(t, relayYAML+"sinks: [{sink_name: out, type: http, topic_name: out, url: '"+endpoint.URL+"'}]", relayActions, 3)
+	w.want(200, "*", "POST topics/in/events", `{"name":"a","group":"a","n":20}`)
+	testbed.Eventually(t, "a lag of 20", func() bool { return total(w.read("GET /metrics"), `lag_events.*topic="out"`) == 20 })
+}
+
+func TestEachNodeExportsItsPart(t *testing.T) {
+	c := testbed.StartCluster(t, 3, "--shards", "3")
+	c.Settle()
+	ctx, admin := testbed.Context(t), c.Client()
+	c.Running()[0].Must("", "deploy", testbed.DemoApp(t), "--token-file", c.TokenFile())
+	for i := range 30 {
+		_, err := admin.Table("demo", "counters").Invoke(ctx, fmt.Sprint(i), "remember", handler.JSON([]int{1, 2}))
+		check(t, err)
+	}
+	get := func(n *testbed.Node, path string) []byte {
+		response, err := http.Get("http://" + n.HTTPAddr + path)
+		check(t, err)
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		check(t, err)
+		return body
+	}
+	testbed.Eventually(t, "30 turns in all, and some on each node", func() bool {
+		sum, least := 0.0, 30.0
+		for _, n := range c.Running() {
+			own := total(get(n, "/metrics"), `turns_total{action="remember"`)
+			sum, least = sum+own, min(least, own)
+		}
+		return sum == 30 && least > 0
+	})
+	for _, n := range c.Running() {
+		testbed.Eventually(t, "the whole count on one node", func() bool {
+			return bytes.Contains(get(n, "/v1/apps/demo/activity"), []byte(`"name":"remember","table":"counters","count":30,`))
+		})
+		if parts := get(n, "/v1/apps/demo/tables/counters/grains/7/parts"); !bytes.Contains(parts, []byte(`"name":"history","length":2`)) {
+			t.Errorf("the parts are %s", parts)
 		}
 	}
 }

@@ -40,6 +40,7 @@ func operations() map[string]operation {
 
 		"GET /v1/cluster":                 {id: "clusterStatus", summary: "List the nodes and the shards", answer: asJSON[api.Cluster]()},
 		"DELETE /v1/cluster/nodes/{node}": {id: "removeNode", summary: "Take a node out of the cluster", answer: nothing},
+		"GET /v1/backup":                  {id: "backup", summary: "Stream a consistent copy of the server or the cluster", answer: asFile("application/octet-stream")},
 
 		"GET /v1/apps": {id: "listApps", summary: "List the apps", answer: asJSON[page[api.App, string]]()},
 		"POST /v1/apps": {

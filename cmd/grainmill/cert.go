@@ -61,9 +61,10 @@ func certCommand() *cobra.Command {
 		}
 	)
 	ca := &cobra.Command{
-		Use:   "ca",
-		Short: "Make a certificate authority: ca.crt and ca.key",
-		Args:  exactly(0),
+		Use:     "ca",
+		Short:   "Make a certificate authority: ca.crt and ca.key",
+		Example: "  grainmill cert ca",
+		Args:    exactly(0),
 		RunE: func(*cobra.Command, []string) error {
 			pair, err := pki.NewCA("Grainmill CA", time.Duration(caLife))
 			if err != nil {
@@ -86,10 +87,11 @@ func certCommand() *cobra.Command {
 		}),
 	}
 	client := &cobra.Command{
-		Use:   "client NAME",
-		Short: "Make a client's certificate: NAME.crt and NAME.key",
-		Long:  "Make a client's certificate: NAME.crt and NAME.key. It has no rights until `grainmill token create NAME --certificate`.",
-		Args:  exactly(1),
+		Use:     "client NAME",
+		Short:   "Make a client's certificate: NAME.crt and NAME.key",
+		Long:    "Make a client's certificate: NAME.crt and NAME.key. It has no rights until `grainmill token create NAME --certificate`.",
+		Example: "  grainmill cert client checkout",
+		Args:    exactly(1),
 		RunE: issuingWith(func(ca pki.Pair, name string) (pki.Pair, error) {
 			return ca.IssueClient(name, time.Duration(certLife))
 		}),

@@ -45,9 +45,10 @@ func addDropFlag(cmd *cobra.Command, drop *[]string) {
 
 func checkCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "check APP",
-		Short: "Validate an app and build its plugins, with no server",
-		Args:  exactly(1),
+		Use:     "check APP",
+		Short:   "Validate an app and build its plugins, with no server",
+		Example: "  grainmill check app.yaml",
+		Args:    exactly(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			bundle, err := build.Load(cmd.Context(), args[0])
 			if err != nil {
@@ -63,9 +64,10 @@ func checkCommand() *cobra.Command {
 func removeCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
-		Use:   "remove APP --yes",
-		Short: "Delete an app from the server, with all of its data",
-		Args:  exactly(1),
+		Use:     "remove APP --yes",
+		Short:   "Delete an app from the server, with all of its data",
+		Example: "  grainmill remove bank --yes --token-file grainmill-data/admin.token",
+		Args:    exactly(1),
 		RunE: withApp(func(ctx context.Context, a remoteApp, _ []string) error {
 			if !yes {
 				return fmt.Errorf("this deletes app %s with its %d topics and %d tables for good; add --yes to do it", a.Name, len(a.Topics), len(a.Tables))

@@ -143,9 +143,10 @@ func (c *committer) finish() error {
 func watchCommand() *cobra.Command {
 	var changesOnly bool
 	cmd := &cobra.Command{
-		Use:   "watch APP TABLE [KEY]",
-		Short: "Print a table or a grain, and then its committed changes as they happen",
-		Args:  between(2, 3),
+		Use:     "watch APP TABLE [KEY]",
+		Short:   "Print a table or a grain, and then its committed changes as they happen",
+		Example: "  grainmill watch bank accounts ann",
+		Args:    between(2, 3),
 		RunE: withTable(func(ctx context.Context, t remoteTable, args []string) error {
 			changes := t.Watch(ctx)
 			if len(args) > 0 {

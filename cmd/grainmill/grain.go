@@ -122,9 +122,10 @@ func getCommand() *cobra.Command {
 func scanCommand() *cobra.Command {
 	var keys rangeFlags
 	cmd := &cobra.Command{
-		Use:   "scan APP TABLE",
-		Short: "Print a table's grains in key order",
-		Args:  exactly(2),
+		Use:     "scan APP TABLE",
+		Short:   "Print a table's grains in key order",
+		Example: "  grainmill scan bank accounts --prefix a --limit 10",
+		Args:    exactly(2),
 		RunE: withTable(func(ctx context.Context, t remoteTable, _ []string) (err error) {
 			for _, key := range []*string{&keys.Prefix, &keys.From, &keys.To} {
 				if *key != "" {
@@ -184,9 +185,10 @@ func putCommand() *cobra.Command {
 
 func deleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "delete APP TABLE KEY",
-		Short: "Delete a grain with its maps, lists and timers, or an entry of one of its maps",
-		Args:  exactly(3),
+		Use:     "delete APP TABLE KEY",
+		Short:   "Delete a grain with its maps, lists and timers, or an entry of one of its maps",
+		Example: "  grainmill delete shop products tea",
+		Args:    exactly(3),
 	}
 	cmd.RunE = withGrain(func(ctx context.Context, t remoteTable, key string, _ []string) error {
 		if name := optional(cmd, "map"); name != nil {

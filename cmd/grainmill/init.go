@@ -30,7 +30,8 @@ func sdkCommand() *cobra.Command {
 		Short: "Give a Go module this version's SDK, in place of any that it has",
 		Long: "Give the Go module in DIR, or in this directory, this version's SDK. It replaces " + scaffold.SDKDir + "/, and adds\n" +
 			"what the SDK needs to go.mod and go.sum. Run it in each app after upgrading grainmill.",
-		Args: between(0, 1),
+		Example: "  grainmill sdk hello",
+		Args:    between(0, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			dir := append(args, ".")[0]
 			err := scaffold.InstallSDK(dir)

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -34,6 +35,7 @@ func rootCommand() *cobra.Command {
 		Short: "Durable topics, tables and exactly-once handlers in one server",
 		Long: "Durable topics, tables and exactly-once handlers in one server.\n\n" +
 			"Data goes to standard output as JSON, one item a line. Progress and errors go to standard error.",
+		Example:       "  grainmill init hello\n  grainmill run hello",
 		Version:       thisVersion().Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -56,6 +58,9 @@ func rootCommand() *cobra.Command {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
 			cmd.GroupID = group.title
+			for _, sub := range cmd.Commands() { // a group shows the examples of its commands
+				cmd.Example = strings.TrimPrefix(cmd.Example+"\n"+sub.Example, "\n")
+			}
 			root.AddCommand(cmd)
 		}
 	}

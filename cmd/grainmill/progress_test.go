@@ -2,6 +2,8 @@ package main
 
 import (
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"strings"
 	"testing"
@@ -56,4 +58,18 @@ func TestProgressShowsOnATerminal(t *testing.T) {
 	if err := cmd.Wait(); err != nil || !strings.HasPrefix(out.String(), `{"accepted":1`) {
 		t.Errorf("append printed %q, and ended with %v", &out, err)
 	}
+}
+
+func TestWaitShowsTheBacklog(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	endpoint := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-release }))
+	defer endpoint.Close()
+	defer close(release)
+	s := testbed.Start(t, "run", testbed.WriteFile(t, "app.yaml",
+		"app_name: slow\ntopics: [{topic_name: in}]\nsinks: [{sink_name: out, type: http, topic_name: in, url: '"+endpoint.URL+"'}]"))
+	s.Must("1\n2\n3\n", "append", "slow", "in", "--key", "k")
+	await := onTerminal(t, s.Command("wait", "slow"))
+	await("waiting for slow")
+	await("(0/")
 }

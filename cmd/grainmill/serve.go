@@ -13,9 +13,10 @@ import (
 func serveCommand() *cobra.Command {
 	var config server.Config
 	cmd := &cobra.Command{
-		Use:   "serve",
-		Short: "Start a server with the apps that it already holds",
-		Args:  exactly(0),
+		Use:     "serve",
+		Short:   "Start a server with the apps that it already holds",
+		Example: "  grainmill serve --data /var/lib/grainmill --log-format json",
+		Args:    exactly(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return serve(cmd.Context(), config, func(context.Context, *server.Server) {})
 		},

@@ -24,10 +24,11 @@ func waitCommand() *cobra.Command {
 		allowDead bool
 	)
 	cmd := &cobra.Command{
-		Use:   "wait APP",
-		Short: "Return once an app has nothing left to do but timers",
-		Long:  "Return once an app has nothing left to do but timers. Fail, naming them, if blocked grains or dead letters remain.",
-		Args:  exactly(1),
+		Use:     "wait APP",
+		Short:   "Return once an app has nothing left to do but timers",
+		Long:    "Return once an app has nothing left to do but timers. Fail, naming them, if blocked grains or dead letters remain.",
+		Example: "  grainmill wait bank --timeout 1m",
+		Args:    exactly(1),
 		RunE: withApp(func(ctx context.Context, a remoteApp, _ []string) error {
 			bounded, cancel := within(ctx, timeout)
 			defer cancel()
@@ -78,9 +79,10 @@ func explainRemains(ctx context.Context, a remoteApp, settled client.Settled) er
 
 func statusCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "status [APP]",
-		Short: "Print the lag, blocked grains and metrics of an app, or of every app",
-		Args:  between(0, 1),
+		Use:     "status [APP]",
+		Short:   "Print the lag, blocked grains and metrics of an app, or of every app",
+		Example: "  grainmill status bank",
+		Args:    between(0, 1),
 		RunE: withClient(func(ctx context.Context, c *client.Client, args []string) (err error) {
 			apps := make([]client.App, 1)
 			if len(args) > 0 {
@@ -119,9 +121,10 @@ func deadCommand() *cobra.Command {
 	}
 	cmd.AddCommand(
 		&cobra.Command{
-			Use:   "list APP",
-			Short: "Print an app's dead letters",
-			Args:  exactly(1),
+			Use:     "list APP",
+			Short:   "Print an app's dead letters",
+			Example: "  grainmill dead list bank",
+			Args:    exactly(1),
 			RunE: withClient(func(ctx context.Context, c *client.Client, args []string) error {
 				return printAll(c.DeadLetters(ctx, args[0]), 0, show.DeadLetterOf)
 			}),
@@ -129,9 +132,10 @@ func deadCommand() *cobra.Command {
 		deadChangeCommand("retry", "Put dead letters back in their grains' mailboxes: those named, or all", (*client.Client).RetryDead),
 		deadChangeCommand("drop", "Delete dead letters: those named, or all", (*client.Client).DropDead),
 		&cobra.Command{
-			Use:   "set-aside APP TABLE KEY",
-			Short: "Move a blocked grain's first message to the dead letters",
-			Args:  exactly(3),
+			Use:     "set-aside APP TABLE KEY",
+			Short:   "Move a blocked grain's first message to the dead letters",
+			Example: "  grainmill dead set-aside bank accounts ann",
+			Args:    exactly(3),
 			RunE: withGrain(func(ctx context.Context, t remoteTable, key string, _ []string) error {
 				return t.SetAside(ctx, key)
 			}),
@@ -142,9 +146,10 @@ func deadCommand() *cobra.Command {
 
 func deadChangeCommand(verb, short string, change func(*client.Client, context.Context, string, client.DeadSelection) (int, error)) *cobra.Command {
 	return &cobra.Command{
-		Use:   verb + " APP [ID...]",
-		Short: short,
-		Args:  between(1, math.MaxInt32),
+		Use:     verb + " APP [ID...]",
+		Short:   short,
+		Example: "  grainmill dead " + verb + " bank",
+		Args:    between(1, math.MaxInt32),
 		RunE: withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			count, err := change(c, ctx, args[0], client.DeadSelection{IDs: args[1:], All: len(args) == 1})
 			if err != nil {

@@ -18,9 +18,10 @@ import (
 
 func tokenCommand() *cobra.Command {
 	return parentOf("token", "Create, list and revoke tokens", tokenCreateCommand(), &cobra.Command{
-		Use:   "list",
-		Short: "Print every token, without its secret",
-		Args:  exactly(0),
+		Use:     "list",
+		Short:   "Print every token, without its secret",
+		Example: "  grainmill token list --token-file grainmill-data/admin.token",
+		Args:    exactly(0),
 		RunE: withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 			tokens, err := c.Tokens(ctx)
 			for i := 0; i < len(tokens) && err == nil; i++ {
@@ -29,9 +30,10 @@ func tokenCommand() *cobra.Command {
 			return err
 		}),
 	}, &cobra.Command{
-		Use:   "revoke NAME",
-		Short: "Delete a token, and end the calls and streams that use it",
-		Args:  exactly(1),
+		Use:     "revoke NAME",
+		Short:   "Delete a token, and end the calls and streams that use it",
+		Example: "  grainmill token revoke checkout --token-file grainmill-data/admin.token",
+		Args:    exactly(1),
 		RunE: withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			return c.RevokeToken(ctx, args[0])
 		}),

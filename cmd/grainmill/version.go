@@ -35,9 +35,10 @@ func thisVersion() version {
 
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "version",
-		Short: "Print the version of this binary",
-		Args:  exactly(0),
-		RunE:  func(*cobra.Command, []string) error { return output.Encode(thisVersion()) },
+		Use:     "version",
+		Short:   "Print the version of this binary",
+		Example: "  grainmill version",
+		Args:    exactly(0),
+		RunE:    func(*cobra.Command, []string) error { return output.Encode(thisVersion()) },
 	}
 }

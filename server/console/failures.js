@@ -33,7 +33,7 @@ export function failures(root, { place: { app }, signal }) {
         : "Each is retried by itself, and its later messages wait";
       show(blocked, card("Blocked grains", h("small", note), table(["Grain", "Error", ">Attempts", ""], status.blocked.map(blockedRow), "No grain is blocked.")));
       show(bulk, status.dead_count > 0 && [
-        button(`Retry all ${format.count(status.dead_count)}`, "dead/retry"),
+        button(`Retry all (${format.count(status.dead_count)})`, "dead/retry"),
         button("Drop all", "dead/drop", {}, "Delete every dead letter of this app for good?"),
       ]);
       if (status.dead_count !== (deadCount ?? status.dead_count)) dead.reload();

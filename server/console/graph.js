@@ -15,12 +15,12 @@ function vertex(live, v, { x, y }) {
   const caption = v.kind === "action" ? v.table : v.type ? `${v.type} ${v.kind}` : v.kind;
   const [tone, note] = now.blocked ? ["bad", `${now.blocked} blocked`]
     : now.lag ? ["warn", `lag ${format.amount(now.lag)}`]
-    : ["muted", v.latency ? now.p99 && format.seconds(now.p99) : `${format.amount(v.count)} in all`];
+    : ["muted", v.latency ? now.p99 && `p99 ${format.seconds(now.p99)}` : `${format.amount(v.count)} in all`];
   return svg(`a.vertex.${v.kind}.${now.blocked ? "blocked" : ""}`, { href: placeOf(live.app, v), transform: `translate(${x} ${y})`, "data-id": v.id },
     svg("title", `${v.kind} ${v.name}: ${format.count(v.count)} ${v.latency ? "turns" : "events"}`),
     svg("rect", { ...box, rx: v.kind === "topic" ? 18 : 6 }),
-    svg("text.caption", { x: 12, y: 17 }, clip(caption, 22)),
-    svg("text.name", { x: 12, y: 34 }, clip(v.name, 18)),
+    svg("text.caption", { x: 12, y: 17 }, clip(caption, 20)),
+    svg("text.name", { x: 12, y: 34 }, clip(v.name, 16)),
     svg("text.rate", { x: 12, y: 52 }, format.rate(now.rate)),
     svg(`text.note.${tone}`, { x: box.width - 12, y: 52 }, note));
 }
@@ -30,7 +30,7 @@ function edge(live, e, { path, label }) {
   return svg(`g.edge.${e.kind}.${rate ? "flowing" : ""}`, { "data-id": edgeID(e) },
     svg("title", `${e.kind} ${e.name ?? ""}: ${format.count(e.count)} in all`),
     svg("path", { d: path, "marker-end": "url(#arrow)", "stroke-width": (1.2 + Math.log10(1 + (rate ?? 0)) / 4).toFixed(1) }),
-    rate > 0 && svg("text", { x: label.x, y: label.y - 6 }, format.rate(rate)));
+    rate > 0 && svg("text", { x: label.x, y: label.y - 6 }, format.amount(rate)));
 }
 
 export function graph(live) {

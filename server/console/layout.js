@@ -1,7 +1,7 @@
 // Lays a directed graph out in columns, from left to right.
 
-export const box = { width: 148, height: 62 };
-const gap = { x: 62, y: 22 };
+export const box = { width: 142, height: 62 };
+const gap = { x: 50, y: 22 };
 const laneHeight = 14;
 const margin = { x: 8, y: 22 };
 

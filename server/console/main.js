@@ -17,8 +17,9 @@ function drawTabs({ app, tab }) {
   const item = (place, current, ...content) => h("a", { href: link(place), "aria-current": current && "page" }, content);
   const trouble = live?.status && live.status.blocked_count + live.status.dead_count;
   show(document.getElementById("tabs"), app && [
-    h("span.app", h("b", app), live.status && h("small", `v${live.status.version}`), (live.status || live.error) && pill(...health(live.status))),
+    h("span.app", h("b", app), live.status && h("small", `v${live.status.version}`)),
     [...appViews.keys()].map((name) => item({ app, tab: name }, name === tab, name, name === "failures" && trouble > 0 && h("span.badge", trouble))),
+    (live.status || live.error) && pill(...health(live.status)),
   ]);
   show(document.getElementById("global"),
     item({ tab: "apps" }, !app && tab !== "cluster", "apps"),

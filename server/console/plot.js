@@ -6,7 +6,7 @@ const [width, height, left, top, bottom] = [320, 132, 46, 8, 20];
 
 function roundUp(n) {
   const power = 10 ** Math.floor(Math.log10(n));
-  return [1, 2, 4, 6, 8, 10].map((step) => step * power).find((bound) => bound >= n);
+  return [1, 2, 3, 4, 6, 8, 10].map((step) => step * power).find((bound) => bound >= n);
 }
 
 // Each series is a name and a function of a point. The line breaks where that gives nothing.
