@@ -9,8 +9,8 @@ import (
 )
 
 var (
-	invocation = regexp.MustCompile(`(?m)(?:^\s*|[|&] )grainmill ([^|&>\n]*)`)
-	exampleWord  = regexp.MustCompile(`'[^']*'|\S+`)
+	invocation  = regexp.MustCompile(`(?m)(?:^\s*|[|&] )grainmill ([^|&>\n]*)`)
+	exampleWord = regexp.MustCompile(`'[^']*'|\S+`)
 )
 
 func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
