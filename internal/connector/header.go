@@ -28,7 +28,7 @@ var (
 	transportName = regexp.MustCompile(`(?i)^(content-length|transfer-encoding|connection|upgrade|te|trailer|idempotency-keys?)$`)
 	grpcName      = regexp.MustCompile(`(?i)^(grpc-.*|content-type|user-agent|host)$`)
 	// credentialName matches the headers that are never stored or shown.
-	credentialName = regexp.MustCompile(`(?i)authorization|cookie|token|secret|passw|credential|api.?key`)
+	credentialName = regexp.MustCompile(`(?i)authorization|cookie|token|secret|passw|credential|\b(auth|jwt)\b|(api|access|private|subscription).?key`)
 )
 
 // IsCredential reports whether a header's name suggests that its value is a secret.

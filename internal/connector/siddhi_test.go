@@ -262,6 +262,7 @@ func TestMistakes(t *testing.T) {
 
 		"@sink(type='grpc-call', sink.id='1', publisher.url='grpc://h:1/seq') define stream S (a int);":           "nothing handles the responses",
 		"@source(type='grpc-call-response', sink.id='1') define stream S (a int);":                                "no grpc-call has sink.id '1'",
+		"@source(type='http', receiver.url='http://h', @map(type='text', regex.A='x')) define stream S (a int);":  "no patterns",
 		"@source(type='kafka') define stream S (a int);":                                                          "the types are grpc,",
 		"@source(type='grpc', receiver.url='grpc://localhost:1/x', threadpool.size='4') define stream S (a int);": "no pool of threads",
 		"@source(type='grpc', receiver.url='grpc://0.0.0.0:1/EventService/consume') define stream S (a int);":     "allow.anonymous",

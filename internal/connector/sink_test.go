@@ -268,7 +268,7 @@ func TestFromOneServerToAnother(t *testing.T) {
 	sender := run(t, common+"sinks: [{sink_name: s, type: grpc, topic_name: t, url: 'grpc://%s/Feed/pour'}]", source)
 	var want []string
 	for i := range 1000 {
-		want = append(want, fmt.Sprintf(`{"name":"%d","count":0,"total":0,"ok":false,"low":0,"high":0}`, i))
+		want = append(want, fmt.Sprintf(`{"name":"%d","count":0,"total":0,"ok":false,"low":0.0,"high":0.0}`, i))
 	}
 	sender.append("t", want...)
 	sender.wait()

@@ -73,6 +73,11 @@ func (c *connector) mapping(m *yaml.Node, key string) {
 		o.only("validate.json", "a payload is always checked, with the app", "true", "false")
 		o.only("validate.xml", "a payload is always checked, with the app", "true", "false")
 	} else {
+		for _, e := range a.Elements {
+			if strings.HasPrefix(strings.ToLower(e.Key), "regex.") {
+				o.only(e.Key, "the text mapper reads name:value pairs, and no patterns")
+			}
+		}
 		o.copy(mapped, "fail.on.missing.attribute", "fail_on_missing_attribute")
 		o.only("event.grouping.enabled", "a message may always hold several events", "true", "false")
 	}

@@ -163,7 +163,11 @@ func (d *Decoder) assemble(record, inner value.Value, o Origin, typed bool) (val
 		if err != nil {
 			return inner, fmt.Errorf("field %q: %w", p.Name, err)
 		}
-		b = p.Type.AppendJSON(appendName(b, p.Name), cell)
+		if b = appendName(b, p.Name); p.Type == schema.Object { // only its fraction says that a number is a double
+			b = appendCell(b, p.Type, cell)
+		} else {
+			b = p.Type.AppendJSON(b, cell)
+		}
 	}
 	if len(d.spec.Attributes) > 0 {
 		own = members{}

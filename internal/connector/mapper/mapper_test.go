@@ -182,6 +182,8 @@ func TestProtobuf(t *testing.T) {
 	picked := app.Mapping{Format: app.Protobuf, Attributes: paths{"unit": "part.unitName", "size": "part.sizes[1]", "big": "u64"}}
 	expect(t, "picked", decode(spec("unit string, size int, big string, colour int, byId object", picked), protobufOf(`part: {unit_name: "a" sizes: [1, 2]} u64: 18446744073709551615 colour: BLUE`)),
 		`{"unit":"a","size":2,"big":"18446744073709551615","colour":2,"byId":{}}`)
+	whole := decode(spec("", app.Mapping{Format: app.Protobuf, Attributes: paths{"n": "wide"}}), protobufOf("wide: 150"))
+	expect(t, "a double without a schema", encode(spec("", app.Mapping{Format: app.JSON}), whole), `{"event":{"n":150.0}}`)
 	expect(t, "too large", decode(spec("u64 long", plain), full), "error: out of range")
 	expect(t, "a key twice", decode(spec("", plain), "\x92\x01\x04\x08\x01\x0a\x00"), "error: not a Everything")
 	expect(t, "cut off", decode(spec("", plain), full[:len(full)-1]), "error: not a Everything")

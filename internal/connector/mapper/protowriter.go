@@ -19,7 +19,8 @@ import (
 const maxProtoDepth = 100
 
 // protoWriter writes a message as JSON. Unlike protojson it keeps a 64-bit integer a number, and gives the same
-// bytes for the same message, which a repeat under an idempotency key depends on.
+// bytes for the same message, which a repeat under an idempotency key depends on. A double keeps its fraction,
+// which in a topic without a schema is all that tells a sink that it is one.
 type protoWriter struct {
 	names    map[protoreflect.FieldDescriptor]string // of top-level fields that the schema spells otherwise
 	numbered map[protoreflect.FieldDescriptor]bool   // enums that are wanted as numbers
@@ -84,9 +85,9 @@ func (w *protoWriter) appendValue(b []byte, f protoreflect.FieldDescriptor, v pr
 		if number := v.Float(); math.IsNaN(number) || math.IsInf(number, 0) {
 			return strconv.AppendQuote(b, strings.NewReplacer("+Inf", "Infinity", "Inf", "Infinity").Replace(strconv.FormatFloat(number, 'g', -1, 64))), nil
 		} else if f.Kind() == protoreflect.FloatKind {
-			return schema.Float.AppendJSON(b, value.Float(number)), nil
+			return appendCell(b, schema.Float, value.Float(number)), nil
 		}
-		return schema.Double.AppendJSON(b, value.Float(v.Float())), nil
+		return appendCell(b, schema.Double, value.Float(v.Float())), nil
 	case protoreflect.EnumKind:
 		if known := f.Enum().Values().ByNumber(v.Enum()); known != nil && !w.numbered[f] {
 			return strconv.AppendQuote(b, string(known.Name())), nil

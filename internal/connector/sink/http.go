@@ -45,9 +45,7 @@ func newHTTP(s *connector.Sink, secrets *connector.Secrets, config *tls.Config) 
 		password, _ = u.User.Password()
 	}
 	u.User = nil
-	for name, values := range u.Query() {
-		secrets.HideHeader(name, values[0])
-	}
+	secrets.HideURL(u)
 	h := &httpTransport{method: s.Sink.Method, url: u.String(), header: http.Header{"Content-Type": {contentTypes[cmp.Or(s.Map.Format, app.JSON)]}}}
 	if username != "" {
 		basic := base64.StdEncoding.EncodeToString([]byte(username + ":" + password))

@@ -18,6 +18,7 @@ import (
 const (
 	readAhead      = 4 << 20 // bytes that a stream holds while its last batch is being stored
 	attemptTimeout = 30 * time.Second
+	maxStrays      = 100 // messages with a wrong name at the start of a stream, which show that no right one will come
 )
 
 var errClosing = fault.Unavailable.Errorf("the source is stopping")
@@ -60,6 +61,8 @@ func (c *call) consume() (frame.Frame, error) {
 	switch err := context.Cause(ctx); {
 	case !errors.Is(err, io.EOF):
 		return nil, err
+	case len(in.strays) > 0:
+		return nil, in.strayCause
 	case in.refused == 0:
 		return nil, nil
 	case in.count == 1:
@@ -76,8 +79,20 @@ type intake struct {
 	held    []held
 	letters []byte
 
+	// Strays came before any message had named an inlet, so there is as yet no app to keep their dead letters.
+	strays     []arrival
+	strayBytes int
+	strayCause error
+
 	count, refused int
 	firstCause     error
+}
+
+// arrival is a message that has been opened.
+type arrival struct {
+	message
+	frame frame.Frame
+	cause error // why it could not be read
 }
 
 // held is a message whose events are in intake.packed.
@@ -89,23 +104,34 @@ type held struct {
 func (in *intake) take(batch []frame.Frame) error {
 	in.sources.catchUp()
 	for _, f := range batch {
-		if err := in.add(f); err != nil {
+		in.count++
+		m, cause := in.open(f)
+		if err := in.add(arrival{m, f, cause}); err != nil {
 			return cmp.Or(in.flush(), err)
 		}
 	}
 	return in.flush()
 }
 
-func (in *intake) add(f frame.Frame) error {
-	in.count++
-	m, cause := in.open(f)
+func (in *intake) add(a arrival) error {
+	m, f, cause := a.message, a.frame, a.cause
 	target, err := in.route(&m)
 	switch class := fault.ClassOf(err); {
 	case err == nil:
-	case in.inlet == nil || class != fault.NotFound && class != fault.Refused:
+	case class != fault.NotFound && class != fault.Refused:
 		return cmp.Or(cause, err)
+	case in.inlet == nil:
+		return in.holdStray(a, cmp.Or(cause, err))
 	default: // it has no app of its own, so it joins the dead letters of the message before it
 		return in.refuse(&m, cmp.Or(cause, err), true)
+	}
+	if strays := in.strays; len(strays) > 0 { // a deploy since may have made their names right
+		in.inlet, in.strays = target, nil
+		for _, stray := range strays {
+			if err := in.add(stray); err != nil {
+				return err
+			}
+		}
 	}
 	// A conflict of ids may leave a batch stored in some shards, and only events with ids can safely be sent again.
 	mixes := len(in.held) > 0 && (in.held[0].id == "") != (m.id == "")
@@ -123,6 +149,18 @@ func (in *intake) add(f frame.Frame) error {
 		return in.refuse(&m, cause, false)
 	}
 	in.held = append(in.held, held{m, start, len(in.packed)})
+	return nil
+}
+
+func (in *intake) holdStray(a arrival, cause error) error {
+	if in.strayCause == nil {
+		in.strayCause = cause
+		in.sources.Logger.Warn("a stream begins with a message that no source takes", "error", cause)
+	}
+	in.strays, in.strayBytes = append(in.strays, a), in.strayBytes+len(a.frame)
+	if len(in.strays) >= maxStrays || in.strayBytes > readAhead {
+		return in.strayCause
+	}
 	return nil
 }
 
