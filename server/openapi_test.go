@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"strings"
 	"testing"
@@ -61,7 +62,7 @@ func TestOpenAPIAgreesWithTheServer(t *testing.T) {
 			continue
 		}
 		response := w.open(request, "", w.bearer())
-		if schema := op.Responses["200"].Content[response.Header.Get("Content-Type")].Schema; schema != nil && schema.Format != "binary" && response.StatusCode == 200 {
+		if schema := op.Responses["200"].Content[response.Header.Get("Content-Type")].Schema; schema != nil && schema.Format != "binary" && response.StatusCode == http.StatusOK {
 			validated++
 			if err := validate(schema, response.Body); err != nil {
 				t.Errorf("%s: %v", pattern, err)

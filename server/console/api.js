@@ -15,7 +15,7 @@ function signIn(cause) {
   return (signingIn ??= new Promise((resolve) => {
     document.getElementById("sign-in-cause").textContent = cause;
     dialog.onclose = () => {
-      sessionStorage.token = input.value.trim();
+      sessionStorage.token = input.checkValidity() ? input.value.trim() : ""; // Escape skips the check
       input.value = "";
       signingIn = undefined;
       resolve();

@@ -5,7 +5,7 @@ import { beside, card, empty, field, form, key, pageSize, paged, payloadField, p
 
 export async function tables(root, { place, signal }) {
   const { app } = place;
-  const all = (await get(path`apps/${app}`, { signal })).tables.filter((t) => !t.name.startsWith("sink."));
+  const all = (await get(path`apps/${app}`, { signal })).tables.filter((t) => t.query || !t.name.startsWith("sink."));
   const spec = place.table == null ? all[0] : all.find((t) => t.name === place.table);
   if (!spec) return show(root, empty("The app has no such table."));
   const here = { app, tab: "tables", table: spec.name };
