@@ -39,21 +39,20 @@ func (m *Metrics) workOf(action uint32) *Work {
 }
 
 // Work returns a copy of what each action has done, by its id.
-func (m *Metrics) Work() map[uint32]Work {
+func (m *Metrics) Work() map[uint32]*Work {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	all := make(map[uint32]Work, len(m.work))
+	all := make(map[uint32]*Work, len(m.work))
 	for id, w := range m.work {
-		var copied Work
-		copied.Add(w)
-		all[id] = copied
+		all[id] = new(Work)
+		all[id].Add(w)
 	}
 	return all
 }
 
 // Standing is one shard's share of an app's backlog. Those of all shards add up.
 type Standing struct {
-	Topics                map[uint32]topic.End
+	Events, Bytes         map[uint32]uint64 // ever logged, by topic
 	Lag, Taken            map[uint32]uint64 // events, by subscription
 	Parked, Blocked, Dead int
 }
@@ -64,9 +63,13 @@ func (d *Dispatcher) Standing(ctx context.Context) (Standing, error) {
 }
 
 func (d *Dispatcher) standing() (Standing, error) {
-	s := Standing{Topics: map[uint32]topic.End{}, Lag: map[uint32]uint64{}, Taken: map[uint32]uint64{}, Blocked: len(d.failing), Dead: d.dead.count}
+	s := Standing{
+		Events: map[uint32]uint64{}, Bytes: map[uint32]uint64{}, Lag: map[uint32]uint64{}, Taken: map[uint32]uint64{},
+		Blocked: len(d.failing), Dead: d.dead.count,
+	}
 	for _, t := range d.App.Topics {
-		s.Topics[t.ID] = d.Ledger.End(topic.Log(t.ID))
+		end := d.Ledger.End(topic.Log(t.ID))
+		s.Events[t.ID], s.Bytes[t.ID] = end.Offset, end.Bytes
 	}
 	for _, t := range d.tables {
 		s.Parked += t.parked

@@ -61,11 +61,11 @@ func (r *request) activity() (any, error) {
 	slices.Sort(g.Nodes)
 	g.addSources()
 	for _, t := range a.Topics {
-		count := g.sum(func(s grain.Standing) uint64 { return s.Topics[t.ID].Offset })
+		count := g.sum(func(s *grain.Standing) uint64 { return s.Events[t.ID] })
 		g.Vertices = append(g.Vertices, vertex{ID: topicID(t.Name), Kind: "topic", Name: t.Name, Count: count})
 	}
 	for _, s := range a.Subscriptions {
-		count := g.sum(func(now grain.Standing) uint64 { return now.Taken[s.ID] })
+		count := g.sum(func(now *grain.Standing) uint64 { return now.Taken[s.ID] })
 		g.Edges = append(g.Edges, edge{topicID(s.Topic), actionID(s.Table, s.Action), "subscription", s.Name, count})
 	}
 	for _, action := range a.Actions {
@@ -82,7 +82,7 @@ type grapher struct {
 	parts []engine.Activity
 }
 
-func (g *grapher) sum(count func(grain.Standing) uint64) (total uint64) {
+func (g *grapher) sum(count func(*grain.Standing) uint64) (total uint64) {
 	for _, part := range g.parts {
 		for _, standing := range part.Shards {
 			total += count(standing)
@@ -113,7 +113,9 @@ func (g *grapher) addSources() {
 func (g *grapher) addAction(x *app.Action) {
 	var work grain.Work
 	for _, part := range g.parts {
-		work.Add(new(part.Work[x.ID]))
+		if own := part.Work[x.ID]; own != nil {
+			work.Add(own)
+		}
 	}
 	v := vertex{
 		ID: actionID(x.Table, x.Name), Kind: "action", Name: x.Name, Table: x.Table,

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -98,7 +99,7 @@ func (s samples) app(ctx context.Context, e *engine.Engine, a *app.App) {
 	s.with("kind", "epoch").histogram("commit_seconds", own.Epochs, commitHelp)
 	s.with("kind", "append").histogram("commit_seconds", own.Appends, commitHelp)
 	for _, action := range a.Actions {
-		if work := own.Work[action.ID]; action.Table != app.SourceTable || work.Turns+work.Failures > 0 {
+		if work := cmp.Or(own.Work[action.ID], new(grain.Work)); action.Table != app.SourceTable || work.Turns+work.Failures > 0 {
 			s.with("table", action.Table, "action", action.Name).action(a, work)
 		}
 	}
@@ -116,7 +117,7 @@ func (s samples) app(ctx context.Context, e *engine.Engine, a *app.App) {
 	}
 }
 
-func (s samples) action(a *app.App, work grain.Work) {
+func (s samples) action(a *app.App, work *grain.Work) {
 	put(s, "turns_total", work.Turns, "Turns that have ended for good.")
 	put(s, "turn_failures_total", work.Failures, "Attempts that failed.")
 	put(s, "turn_rejections_total", work.Rejections, "Turns that rejected their message.")
@@ -133,14 +134,14 @@ func (s samples) action(a *app.App, work grain.Work) {
 	}
 }
 
-func (s samples) standing(a *app.App, now grain.Standing) {
+func (s samples) standing(a *app.App, now *grain.Standing) {
 	put(s, "parked_messages", now.Parked, "Messages that wait on disk at slow or blocked grains.")
 	put(s, "blocked_grains", now.Blocked, "Grains whose first message keeps failing.")
 	put(s, "dead_letters", now.Dead, "Messages that were set aside.")
 	for _, t := range a.Topics {
 		topic := s.with("topic", t.Name)
-		put(topic, "topic_events", now.Topics[t.ID].Offset, "Events ever logged in a topic's shard.")
-		put(topic, "topic_bytes", now.Topics[t.ID].Bytes, "Bytes ever logged in a topic's shard.")
+		put(topic, "topic_events", now.Events[t.ID], "Events ever logged in a topic's shard.")
+		put(topic, "topic_bytes", now.Bytes[t.ID], "Bytes ever logged in a topic's shard.")
 	}
 	for _, sub := range a.Subscriptions {
 		put(s.with("topic", sub.Topic, "table", sub.Table, "action", sub.Action, "subscription", sub.Name),

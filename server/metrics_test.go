@@ -95,6 +95,7 @@ func total(metrics []byte, pattern string) (sum float64) {
 }
 
 func TestMetricsCountWhatHappened(t *testing.T) {
+	t.Parallel()
 	for _, shards := range []int{1, 3} {
 		w := startApp(t, relayYAML, relayActions, shards)
 		var events strings.Builder
@@ -155,6 +156,7 @@ func TestProfilesAreForAdmins(t *testing.T) {
 }
 
 func TestLagOfAStuckSink(t *testing.T) {
+	t.Parallel()
 	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
 	defer endpoint.Close()
 	w := startApp(t, relayYAML+"sinks: [{sink_name: out, type: http, topic_name: out, url: '"+endpoint.URL+"'}]", relayActions, 3)
@@ -163,7 +165,8 @@ func TestLagOfAStuckSink(t *testing.T) {
 }
 
 func TestEachNodeExportsItsPart(t *testing.T) {
-	c := testbed.StartCluster(t, 3, "--shards", "3")
+	t.Parallel()
+	c := testbed.StartCluster(t, 3, "--shards", "6")
 	c.Settle()
 	ctx, admin := testbed.Context(t), c.Client()
 	c.Running()[0].Must("", "deploy", testbed.DemoApp(t), "--token-file", c.TokenFile())
@@ -171,6 +174,7 @@ func TestEachNodeExportsItsPart(t *testing.T) {
 		_, err := admin.Table("demo", "counters").Invoke(ctx, fmt.Sprint(i), "remember", handler.JSON([]int{1, 2}))
 		check(t, err)
 	}
+	c.Running()[0].Must(`{"name":"ann","n":1}`, "append", "demo", "adds")
 	get := func(n *testbed.Node, path string) []byte {
 		response, err := http.Get("http://" + n.HTTPAddr + path)
 		check(t, err)
@@ -189,7 +193,8 @@ func TestEachNodeExportsItsPart(t *testing.T) {
 	})
 	for _, n := range c.Running() {
 		testbed.Eventually(t, "the whole count on one node", func() bool {
-			return bytes.Contains(get(n, "/v1/apps/demo/activity"), []byte(`"name":"remember","table":"counters","count":30,`))
+			activity := string(get(n, "/v1/apps/demo/activity"))
+			return strings.Contains(activity, `"name":"remember","table":"counters","count":30,`) && strings.Contains(activity, `"name":"adds","count":1}`)
 		})
 		if parts := get(n, "/v1/apps/demo/tables/counters/grains/7/parts"); !bytes.Contains(parts, []byte(`"name":"history","length":2`)) {
 			t.Errorf("the parts are %s", parts)

@@ -46,11 +46,11 @@ func (e *Engine) Disk() *store.MeteredFS { return e.disk }
 type Activity struct {
 	Node             shard.NodeID
 	Running          bool
-	Work             map[uint32]grain.Work // by action
+	Work             map[uint32]*grain.Work // by action
 	Sources          map[string]uint64
 	Counters, Gauges map[string]float64
 	Epochs, Appends  meter.Histogram
-	Shards           map[uint32]grain.Standing
+	Shards           map[uint32]*grain.Standing
 }
 
 // OwnActivity returns this node's part of an app.
@@ -58,7 +58,7 @@ func (e *Engine) OwnActivity(ctx context.Context, id uint32) (Activity, error) {
 	m := e.metersOf(id)
 	a := Activity{
 		Node: e.node.ID(), Work: m.Work(), Epochs: m.Epochs.Read(), Appends: m.appends.Read(),
-		Sources: map[string]uint64{}, Shards: map[uint32]grain.Standing{},
+		Sources: map[string]uint64{}, Shards: map[uint32]*grain.Standing{},
 	}
 	a.Counters, a.Gauges = m.Read()
 	for name, count := range m.sources.Range {
@@ -84,7 +84,7 @@ func (e *Engine) OwnActivity(ctx context.Context, id uint32) (Activity, error) {
 			continue
 		}
 		if standing, err := d.Standing(ctx); err == nil { // or else it has just stopped
-			a.Shards[l.ID] = standing
+			a.Shards[l.ID] = &standing
 		}
 	}
 	return a, nil

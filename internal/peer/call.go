@@ -30,6 +30,7 @@ type Method[Q, A any] struct {
 
 // NewMethod makes a method. Call it before Mesh.Serve.
 func NewMethod[Q, A any](m *Mesh, name string, serve func(context.Context, Q) (A, error)) *Method[Q, A] {
+	mustTravel[Q, A]()
 	method := &Method[Q, A]{m, "/peer/" + name, serve}
 	m.handlers[method.name] = func(stream grpc.ServerStream) error {
 		var q Q
@@ -75,6 +76,7 @@ type Stream[Q, A any] struct {
 
 // NewStream makes a stream. Call it before Mesh.Serve.
 func NewStream[Q, A any](m *Mesh, name string, serve func(context.Context, Q, Send[A]) error) *Stream[Q, A] {
+	mustTravel[Q, A]()
 	s := &Stream[Q, A]{m, "/peer/" + name, serve}
 	m.handlers[s.name] = func(stream grpc.ServerStream) error {
 		var q Q

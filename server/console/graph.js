@@ -15,7 +15,7 @@ function vertex(live, v, { x, y }) {
   const caption = v.kind === "action" ? v.table : v.type ? `${v.type} ${v.kind}` : v.kind;
   const [tone, note] = now.blocked ? ["bad", `${now.blocked} blocked`]
     : now.lag ? ["warn", `lag ${format.amount(now.lag)}`]
-    : ["muted", v.latency ? now.p99 && `p99 ${format.seconds(now.p99)}` : `${format.amount(v.count)} in all`];
+    : ["muted", now.p99 ? `p99 ${format.seconds(now.p99)}` : `${format.amount(v.count)} in all`];
   return svg(`a.vertex.${v.kind}.${now.blocked ? "blocked" : ""}`, { href: placeOf(live.app, v), transform: `translate(${x} ${y})`, "data-id": v.id },
     svg("title", `${v.kind} ${v.name}: ${format.count(v.count)} ${v.latency ? "turns" : "events"}`),
     svg("rect", { ...box, rx: v.kind === "topic" ? 18 : 6 }),

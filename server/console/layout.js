@@ -34,7 +34,7 @@ function rank(vertices, edges) {
 // Moves each slot of a column towards its neighbours, as far as the others leave room.
 function settle(slots, neighbours) {
   const mean = (list, otherwise) => (list.length ? list.reduce((total, s) => total + s.y, 0) / list.length : otherwise);
-  for (const s of slots) s.wish = mean(neighbours(s), s.y);
+  for (const s of slots) s.wish = mean(neighbours(s), s.left.length + s.right.length ? s.y : 0);
   slots.sort((a, b) => a.wish - b.wish);
   const runs = []; // of slots that touch
   for (const s of slots) {
