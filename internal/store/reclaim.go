@@ -20,25 +20,22 @@ func Reclaim(ctx context.Context, db *pebble.DB, short bool, free func() int64) 
 	if err := db.Flush(); err != nil {
 		return false, err
 	}
-	m := db.Metrics()
-	for ; !m.Table.InitialStatsCollectionComplete || m.Table.PendingStatsCollectionCount > 0; m = db.Metrics() {
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-ctx.Done():
-			return false, ctx.Err()
-		}
-	}
-	levels, err := db.SSTables()
+	levels, err := measuredTables(ctx, db)
 	if err != nil {
 		return false, err
 	}
+	m := db.Metrics()
 	var (
 		garbage  uint64
 		deleters []pebble.SSTableInfo
 	)
-	for _, tables := range levels {
+	// Pebble's estimates leave out what a table deletes in its own level, which in level 0 may be all of it.
+	if slices.ContainsFunc(levels[0], func(t pebble.SSTableInfo) bool { return t.TableStats.NumDeletions > 0 }) {
+		garbage = uint64(m.Levels[0].TablesSize) + m.Levels[0].EstimatedReferencesSize
+	}
+	for level, tables := range levels {
 		for _, t := range tables {
-			if covered := covered(t); covered > 0 {
+			if covered := covered(t); covered > 0 || level == 0 && t.TableStats.NumDeletions > 0 {
 				garbage, deleters = garbage+covered, append(deleters, t)
 			}
 		}
@@ -71,4 +68,21 @@ func rewritten(levels [][]pebble.SSTableInfo, deleter pebble.SSTableInfo) (size 
 		}
 	}
 	return size - int64(covered(deleter))
+}
+
+// measuredTables waits until Pebble has worked out, in the background, what each table deletes. Its metrics
+// show no work pending while it is at it.
+func measuredTables(ctx context.Context, db *pebble.DB) ([][]pebble.SSTableInfo, error) {
+	for deadline := time.Now().Add(time.Minute); ; {
+		levels, err := db.SSTables()
+		if err != nil || time.Now().After(deadline) ||
+			!slices.ContainsFunc(slices.Concat(levels...), func(t pebble.SSTableInfo) bool { return t.TableStats.NumEntries == 0 }) {
+			return levels, err
+		}
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 }
