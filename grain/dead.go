@@ -1,6 +1,7 @@
 package grain
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"slices"
@@ -49,17 +50,19 @@ func deadKey(app uint32, number uint64) []byte {
 	return binary.BigEndian.AppendUint64(keys.Dead.Of(app), number)
 }
 
-func (d *Dispatcher) loadDead() error {
-	stored, err := keys.Get(d.db, keys.Progress.Of(d.App.ID))
+func (l *deadLetters) load(db pebble.Reader, app uint32) error {
+	stored, err := keys.Get(db, keys.Progress.Of(app))
 	r := wire.NewReader(stored)
-	d.dead.last, d.dead.count = r.Uint(), r.Int()
+	l.last, l.count = r.Uint(), r.Int()
 	return err
 }
 
-func (d *Dispatcher) countDead(by int) {
-	d.dead.count += by
-	keys.Set(d.open.writes, keys.Progress.Of(d.App.ID), wire.AppendUint(wire.AppendUint(nil, d.dead.last), uint64(d.dead.count)))
+func (l *deadLetters) add(b *pebble.Batch, app uint32, by int) {
+	l.count += by
+	keys.Set(b, keys.Progress.Of(app), wire.AppendUint(wire.AppendUint(nil, l.last), uint64(l.count)))
 }
+
+func (d *Dispatcher) countDead(by int) { d.dead.add(d.open.writes, d.App.ID, by) }
 
 func (d *Dispatcher) bury(l letter) {
 	d.dead.last = max(d.dead.last, uint64(d.Home)) + uint64(d.Shards)
@@ -101,6 +104,33 @@ func WalkDead(db pebble.Reader, app uint32, from uint64, visit func(*DeadLetter)
 		wire.NextMessage(r.Rest(), &l.Message)
 		return visit(l)
 	})
+}
+
+// DropDeadOf stages the removal of the dead letters of these tables, actions and subscriptions. The app must be paused.
+func DropDeadOf(b *pebble.Batch, db pebble.Reader, app uint32, ids []uint32) error {
+	var dead deadLetters
+	if err := dead.load(db, app); err != nil || dead.count == 0 {
+		return err
+	}
+	var from uint64 // of a run of letters that go: there may be millions, and the batch is one command
+	endRun := func(to uint64) {
+		if from != 0 {
+			keys.DeleteRange(b, deadKey(app, from), deadKey(app, to))
+		}
+		from = 0
+	}
+	dropped := 0
+	err := WalkDead(db, app, 0, func(l *DeadLetter) bool {
+		if slices.Contains(ids, l.Table) || slices.Contains(ids, l.Message.Action) || slices.Contains(ids, l.Subscription) {
+			from, dropped = cmp.Or(from, l.Number), dropped+1
+		} else {
+			endRun(l.Number)
+		}
+		return true
+	})
+	endRun(dead.last + 1)
+	dead.add(b, app, -dropped)
+	return err
 }
 
 // ResolveDead retries or drops the dead letters with these numbers, or all if there are none, and returns
@@ -177,6 +207,7 @@ func (d *Dispatcher) requeue(l *DeadLetter) bool {
 	if l.Subscription != 0 {
 		i := slices.IndexFunc(d.sources, func(s *source) bool { return s.ID == l.Subscription })
 		if i >= 0 {
+			l.Message.Action = d.sources[i].action // the subscription may have moved
 			d.route(d.sources[i], &l.Message)
 		}
 		return i >= 0

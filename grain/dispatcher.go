@@ -123,7 +123,7 @@ func Start(ctx context.Context, c Config) (*Dispatcher, error) {
 	if err := d.connect(); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(d.planIntake(), d.loadMailboxes(), d.loadSweeps(), d.loadCalls(), d.loadDead()); err != nil {
+	if err := errors.Join(d.planIntake(), d.loadMailboxes(), d.loadSweeps(), d.loadCalls(), d.dead.load(d.db, d.App.ID)); err != nil {
 		d.disconnect()
 		return nil, fmt.Errorf("load app %s: %w", c.App.Name, err)
 	}

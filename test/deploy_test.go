@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -64,6 +65,72 @@ func TestDeployThatWouldStrandAnythingNeedsConsent(t *testing.T) {
 			equal(t, "the other table", r.log("t", "k"), "still")
 		})
 	}
+}
+
+func TestDropTakesTheDeadLettersOfWhatItRemoves(t *testing.T) {
+	t.Parallel()
+	const base = `
+topics: [{topic_name: in, schema: "to string"}]
+tables:
+  - {table_name: a, action_handlers: [{actions: [{action_name: x, subscriptions: [{subscription_name: s, topic_name: in, topic_key: to}]}, {action_name: y}]}]}
+  - {table_name: b, action_handlers: [{actions: [{action_name: y}]}]}
+  - {table_name: q, action_handlers: [{type: window, actions: [{action_name: n, partition_by: to, query: "from in select count() as n insert into out"}]}]}
+  - {table_name: c, action_handlers: [{actions: [{action_name: send}]}]}
+`
+	actions := handler.Actions{
+		"x": note,
+		"y": func(*handler.Grain, handler.Message) error { return handler.Reject(nil) },
+		"send": act(func(g *handler.Grain, _ handler.Message) {
+			g.Send("a", "k", "y", none)
+			g.Send("b", "k", "y", none)
+		}),
+	}
+	for name, change := range map[string]struct{ old, new, drop, left string }{
+		"table":        {"{table_name: b, action_handlers: [{actions: [{action_name: y}]}]}", "{table_name: other}", "b", "a.x a.y q.n.n"},
+		"action":       {", {action_name: y}]", "]", "a.y", "a.x b.y q.n.n"},
+		"subscription": {"subscription_name: s,", "subscription_name: renamed, start: now,", "s", "a.y b.y q.n.n"},
+		"query":        {"count() as n", "count() as m", "q.n", "a.x a.y b.y"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, base, actions, engine.Config{})
+			for range 2 {
+				r.append("in", "k", handler.JSON(map[string]any{"to": nil}))
+				r.invoke("c", "k", "send", none)
+				r.pass(0)
+			}
+			next := strings.Replace(base, change.old, change.new, 1)
+			wantText(t, fmt.Sprint(r.deploy(next)), "--drop "+change.drop)
+			equal(t, "the dead letters after a refusal", r.pass(0).DeadCount, 8)
+			check(t, r.deploy(next, change.drop))
+			equal(t, "the count", r.pass(0).DeadCount, 6)
+			page, err := r.DeadLetters(r.ctx, appName, "", 100)
+			check(t, err)
+			var owners []string
+			for _, l := range page.Letters {
+				owners = append(owners, l.Table+"."+l.Action)
+			}
+			slices.Sort(owners)
+			equal(t, "the list", fmt.Sprint(len(owners), slices.Compact(owners)), "6 ["+change.left+"]")
+		})
+	}
+}
+
+func TestUnroutedLetterFollowsItsSubscriptionToAnotherAction(t *testing.T) {
+	t.Parallel()
+	const base = `
+topics: [{topic_name: in}]
+tables:
+  - {table_name: t, action_handlers: [{actions: [{action_name: a, subscriptions: [{subscription_name: s, topic_name: in, topic_key: to}]}, {action_name: b}]}]}
+`
+	r := newRig(t, base, handler.Actions{"a": act(func(*handler.Grain, handler.Message) {}), "b": note}, engine.Config{})
+	r.append("in", "k", handler.Text("x"))
+	equal(t, "the dead letters", r.pass(0).DeadCount, 1)
+	check(t, r.deploy(strings.NewReplacer("name: a,", "name: b,", "name: b}", "name: a}", ", topic_key: to", "").Replace(base)))
+	_, err := r.RetryDead(r.ctx, appName, nil)
+	check(t, err)
+	r.pass(0)
+	equal(t, "what the new action took", r.log("t", "k"), "x")
 }
 
 func TestRepeatingTimerEndsWithItsDroppedAction(t *testing.T) {

@@ -35,7 +35,7 @@ type Repair struct {
 	Text  string `json:"text"`
 }
 
-// actionIDs is more than one deploy can use: a gate does not list the ids of actions.
+// actionIDs leaves room for the ids of actions that a lost deploy dropped: no gate lists them, but a queued message may.
 const actionIDs = 1 << 16
 
 // mender makes a catalogue and its shards fit together.

@@ -18,7 +18,7 @@ type Gate struct {
 	Revision uint64 // of the catalogue
 	Version  uint64 // 0 once the app has been removed
 	Paused   bool
-	IDs      []uint32 // under which the version stores anything
+	IDs      []uint32 // of the version and all its parts
 }
 
 // Command returns the command that sets the gate, ends the app's tenure and applies writes.

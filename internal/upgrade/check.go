@@ -23,6 +23,7 @@ func (p *Plan) Inspection(shard uint32, cursors []Cursors) Inspection {
 	}
 	for _, s := range p.Old.Subscriptions {
 		q.Subscriptions[s.ID] = topic.Log(topicID(p.Old, s.Topic))
+		q.LosesSubscription = q.LosesSubscription || p.gone(s.ID)
 	}
 	for _, t := range p.Old.Tables {
 		losing := Losing{Table: table.Of(t), Gone: p.gone(t.ID)}
@@ -89,9 +90,13 @@ func (p *Plan) checkTopics(events map[uint32]uint64, uses map[uint32]string) {
 		}
 	}
 	for _, s := range p.Old.Subscriptions {
-		if p.gone(s.ID) && events[s.ID] > 0 {
-			p.needConsent(fmt.Sprintf("subscription %s is gone, and has yet to process %d events", s.Name, events[s.ID]),
-				s.Name, s.Topic, s.Table, s.Action, s.Table+"."+s.Action)
+		names := []string{s.Name, s.Topic, s.Table, s.Action, s.Table + "." + s.Action}
+		switch {
+		case !p.gone(s.ID):
+		case events[s.ID] > 0:
+			p.needConsent(fmt.Sprintf("subscription %s is gone, and has yet to process %d events", s.Name, events[s.ID]), names...)
+		case uses[s.ID] != "":
+			p.needConsent(fmt.Sprintf("subscription %s is gone, and has %s", s.Name, uses[s.ID]), names...)
 		}
 	}
 	for _, s := range p.New.Subscriptions {
@@ -106,9 +111,13 @@ func (p *Plan) checkTopics(events map[uint32]uint64, uses map[uint32]string) {
 // cursors of new subscriptions.
 func Switch(b *pebble.Batch, db pebble.Reader, logs Logs, old []uint32, next *app.App) error {
 	kept := IDs(next)
-	for _, id := range old {
-		if !slices.Contains(kept, id) {
-			keys.Drop(b, id)
+	gone := slices.DeleteFunc(slices.Clone(old), func(id uint32) bool { return slices.Contains(kept, id) })
+	for _, id := range gone {
+		keys.Drop(b, id)
+	}
+	if len(gone) > 0 && next.ID != 0 {
+		if err := grain.DropDeadOf(b, db, next.ID, gone); err != nil {
+			return err
 		}
 	}
 	for _, s := range next.Subscriptions {

@@ -57,6 +57,8 @@ type Inspection struct {
 	Subscriptions map[uint32]topic.Log
 	Tables        []Losing
 	Taken         Cursors // in this shard's outboxes
+
+	LosesSubscription bool
 }
 
 // Losing is a table that is to go, or to lose actions, without consent.
@@ -69,7 +71,7 @@ type Losing struct {
 // Holdings answers an Inspection, by id.
 type Holdings struct {
 	Events map[uint32]uint64 // that a topic holds, or that a subscription has yet to process
-	Uses   map[uint32]string // something that needs a table, an action or a topic
+	Uses   map[uint32]string // something that needs a table, an action, a topic or a subscription
 }
 
 // Run inspects a shard.
@@ -94,6 +96,14 @@ func (q *Inspection) Run(db pebble.Reader, logs Logs) (Holdings, error) {
 	}
 	for id := range maps.Keys(mailed) {
 		h.Uses[id] = "messages queued"
+	}
+	if q.LosesSubscription {
+		errs = append(errs, grain.WalkDead(db, q.App, 0, func(l *grain.DeadLetter) bool {
+			if l.Subscription != 0 {
+				h.Uses[l.Subscription] = "dead letters"
+			}
+			return true
+		}))
 	}
 	for _, t := range q.Tables {
 		wanted := slices.Clone(t.Actions)

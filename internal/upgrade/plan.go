@@ -142,7 +142,7 @@ func topicID(a *app.App, name string) uint32 {
 	return t.ID
 }
 
-// IDs returns the ids under which an app stores anything.
+// IDs returns the ids of an app and of all its parts.
 func IDs(a *app.App) []uint32 {
 	if a.ID == 0 {
 		return nil
@@ -153,6 +153,9 @@ func IDs(a *app.App) []uint32 {
 	}
 	for _, t := range a.Tables {
 		ids = append(ids, t.ID)
+	}
+	for _, action := range a.Actions {
+		ids = append(ids, action.ID)
 	}
 	for _, s := range a.Subscriptions {
 		ids = append(ids, s.ID)
