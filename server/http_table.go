@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/app"
@@ -157,6 +158,9 @@ func (r *request) entries(keys app.KeyType, fetch func(*pb.Range, uint32) (*pb.E
 		return nil, err
 	}
 	out := page[show.Entry, value.Value]{Items: api.Each(entries.Entries, func(e *pb.Entry) show.Entry { return show.EntryOf(keys, api.DecodeEntry(e)) })}
+	if keys == app.KeyString && !utf8.Valid(entries.Next) { // JSON would alter it, and the next page would repeat or skip entries
+		return nil, fault.Invalid.Errorf("the next page would begin at the key %.80q, which is not UTF-8 text; raise limit, or read this map over gRPC", entries.Next)
+	}
 	if len(entries.Next) > 0 {
 		out.Next = new(keys.Value(string(entries.Next)))
 	}

@@ -101,7 +101,7 @@ func (r *request) readEvents() (any, error) {
 
 // readRequest prefers a position that was given, then the consumer's, then from.
 func (r *request) readRequest() (*pb.ReadRequest, error) {
-	read, err := api.ParseStart(r.query.Get("from"))
+	read, err := ingest.Start(r.query.Get("from"))
 	if err != nil {
 		return nil, err
 	}

@@ -121,6 +121,9 @@ func TestRead(t *testing.T) {
 	s.prints("", "read demo notes --after "+first.Position, event(2), event(3))
 	s.prints("", "read demo notes --from 1h", event(1), event(2), event(3))
 	s.prints("", "read demo notes --from 2200-01-01T00:00:00Z")
+	s.prints("", "read demo notes --from 7d", event(1), event(2), event(3))
+	s.prints("", "read demo notes --from 2001-01-01", event(1), event(2), event(3))
+	s.prints("", "read demo notes --from 2200-01-01")
 	s.prints("", "read demo notes --from now")
 	s.prints("", "read demo notes --consumer audit --limit 2", event(1), event(2))
 	s.prints("", "read demo notes --consumer audit", event(3))
@@ -143,6 +146,7 @@ func TestGrains(t *testing.T) {
 	s.fails("", `invoke demo counters ann work {"fail":"broken"}`, "failed", "broken")
 	s.fails("", "invoke demo counters cy hold --timeout 50ms", "may still take effect")
 
+	s.fails("", "put demo numbers 5 -1.5", "-1.5 is not a flag", "put -- before it")
 	s.prints("", `put demo numbers -- -5 -1.5`)
 	s.prints("", `put demo numbers 12 "x" --map m --map-key k`)
 	s.prints("", `put demo blobs /w== true`)

@@ -26,7 +26,7 @@ func appendCommand() *cobra.Command {
 		Short: "Append JSON Lines, a JSON array or CSV to a topic",
 		Long: "Append JSON Lines, a JSON array or CSV to a topic, from FILE or standard input. Each record is a payload.\n" +
 			"At a bad record it stops, with every record before that one stored, and none after.",
-		Example: `  echo '{"account":"ann","amount":5}' | grainmill append bank deposits`,
+		Example: `  echo '{"from":"ann","to":"bob","amount":5}' | grainmill append bank payments`,
 		Args:    between(2, 3),
 	}
 	cmd.RunE = withApp(func(ctx context.Context, a remoteApp, args []string) error {

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/grainmill/grainmill/client"
-	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/ingest"
 	"github.com/grainmill/grainmill/internal/show"
 )
 
@@ -24,7 +24,7 @@ func readCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "read APP TOPIC",
 		Short:   "Print a topic's events",
-		Example: "  grainmill read bank transfers --from 10m --follow",
+		Example: "  grainmill read bank payments --from 10m --follow",
 		Args:    exactly(2),
 		RunE: withApp(func(ctx context.Context, a remoteApp, args []string) error {
 			model, err := a.Topic(args[0])
@@ -64,7 +64,7 @@ func readCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.BoolVarP(&follow, "follow", "f", false, "wait for new events")
-	flags.StringVar(&from, "from", "oldest", "oldest, now, a `TIME` (RFC 3339 or Unix ms) or an age such as 10m")
+	flags.StringVar(&from, "from", "oldest", "oldest, now, a `TIME` (RFC 3339, a date or Unix ms) or an age such as 10m or 7d")
 	flags.StringVar(&after, "after", "", "begin after the event with this `POSITION`")
 	flags.StringVar(&consumer, "consumer", "", "resume where the consumer `NAME` stopped, and have the server keep its position")
 	flags.IntVar(&limit, "limit", 0, "print at most `N` events")
@@ -74,7 +74,7 @@ func readCommand() *cobra.Command {
 
 // startOf prefers a position that was given, then the consumer's, then from.
 func startOf(ctx context.Context, topic *client.Topic, from, after, consumer string) (client.Start, error) {
-	start, err := api.ParseStart(from)
+	start, err := ingest.Start(from)
 	if err == nil && after == "" && consumer != "" {
 		after, err = topic.Position(ctx, consumer)
 	}

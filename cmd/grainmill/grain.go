@@ -27,7 +27,7 @@ func invokeCommand() *cobra.Command {
 		Use:     "invoke APP TABLE KEY ACTION [JSON]",
 		Short:   "Run an action on a grain, and print its reply",
 		Long:    "Run an action on a grain, and print its reply. JSON is the payload; - reads it from standard input.",
-		Example: `  grainmill invoke bank accounts ann deposit '{"amount":5}'`,
+		Example: `  grainmill invoke bank accounts ann transfer '{"to":"bob","amount":5}'`,
 		Args:    between(4, 5),
 		RunE: withGrain(func(ctx context.Context, t remoteTable, key string, args []string) error {
 			payload, err := valueArgument(args[1:])
@@ -44,8 +44,6 @@ func invokeCommand() *cobra.Command {
 			switch {
 			case errors.Is(err, client.ErrRejected):
 				return fmt.Errorf("rejected: %w", err)
-			case errors.Is(err, client.ErrFailed):
-				return fmt.Errorf("failed: %w", err)
 			case err != nil && ctx.Err() != nil:
 				return fmt.Errorf("no reply, though the call may still take effect: %w", err)
 			case err != nil:

@@ -4,6 +4,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/grainmill/grainmill/internal/show"
 )
@@ -41,7 +43,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	addRemoteFlags(root)
-	root.SetFlagErrorFunc(usageError)
+	root.SetFlagErrorFunc(flagError)
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
@@ -78,6 +80,16 @@ func between(least, most int) cobra.PositionalArgs {
 
 func exactly(n int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error { return usageError(cmd, cobra.ExactArgs(n)(cmd, args)) }
+}
+
+// flagError tells how to pass a negative number, which reads as a flag.
+func flagError(cmd *cobra.Command, err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		if word := unknown.GetSpecifiedShortnames(); word != "" && '0' <= word[0] && word[0] <= '9' {
+			err = fmt.Errorf("-%s is not a flag; to give it as an argument, put -- before it", word)
+		}
+	}
+	return usageError(cmd, err)
 }
 
 func usageError(cmd *cobra.Command, err error) error {

@@ -96,14 +96,22 @@ func (n node) start() (app.Start, time.Time) {
 	if ms, err := strconv.ParseUint(text, 10, 63); err == nil && (len(text) == 12 || len(text) == 13) {
 		return app.StartAtTime, time.UnixMilli(int64(ms)).UTC()
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", time.DateOnly} {
-		if t, err := time.Parse(layout, text); err == nil && t.Year() >= 1970 && t.Year() < 9999 {
-			return app.StartAtTime, t.UTC()
-		}
+	if t, ok := ParseTime(text); ok && t.Year() >= 1970 && t.Year() < 9999 {
+		return app.StartAtTime, t.UTC()
 	}
 	n.fail("%s cannot be %.80q; write %s", n.key, text, cmp.Or(startSynonyms[strings.ToLower(text)],
 		"oldest, now, a time with its zone such as 2026-03-01T08:00:00Z, a date, or Unix milliseconds"))
 	return app.StartUnset, time.Time{}
+}
+
+// ParseTime reads a time with its zone, or a date as its midnight in UTC.
+func ParseTime(text string) (time.Time, bool) {
+	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
 }
 
 // startSynonyms translates Kafka's words.

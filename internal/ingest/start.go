@@ -1,0 +1,34 @@
+package ingest
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/grainmill/grainmill/internal/appfile"
+	"github.com/grainmill/grainmill/internal/fault"
+	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
+)
+
+// Start returns a read that begins where a command or a URL says: at "oldest", "now", a time, a date or an age.
+func Start(text string) (*pb.ReadRequest, error) {
+	at := func(ms int64) (*pb.ReadRequest, error) {
+		return &pb.ReadRequest{Start: &pb.ReadRequest_Time{Time: ms}}, nil
+	}
+	switch text {
+	case "", "oldest":
+		return &pb.ReadRequest{}, nil
+	case "now":
+		return &pb.ReadRequest{Start: &pb.ReadRequest_Now{Now: true}}, nil
+	}
+	if ms, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return at(ms)
+	}
+	if t, ok := appfile.ParseTime(text); ok {
+		return at(t.UnixMilli())
+	}
+	if age := appfile.ParseDuration(strings.TrimPrefix(text, "-")); age > 0 {
+		return at(time.Now().Add(-age).UnixMilli())
+	}
+	return nil, fault.Invalid.Errorf("cannot start from %q; give oldest, now, a time such as 2026-01-31T09:00:00Z or in Unix ms, a date, or an age such as 10m or 7d", text)
+}
