@@ -138,7 +138,7 @@ func (e *Engine) serveDeploy(ctx context.Context, q deployRequest) (none, error)
 	if err != nil {
 		return none{}, err
 	}
-	d := &deploy{Engine: e, deployRequest: q, state: state, old: catalog.Entry{App: &app.App{}}, next: &app.App{}}
+	d := &deploy{Engine: e, tenure: life, deployRequest: q, state: state, old: catalog.Entry{App: &app.App{}}, next: &app.App{}}
 	if entry := state.App(q.Name); entry != nil {
 		d.old = *entry
 	}
@@ -154,9 +154,10 @@ func (e *Engine) serveDeploy(ctx context.Context, q deployRequest) (none, error)
 type deploy struct {
 	*Engine
 	deployRequest
-	state *catalog.State // as it began
-	old   catalog.Entry
-	next  *app.App
+	tenure context.Context // ends when this node stops coordinating
+	state  *catalog.State  // as it began
+	old    catalog.Entry
+	next   *app.App
 }
 
 func (d *deploy) run(ctx context.Context) error {
@@ -215,8 +216,12 @@ func (d *deploy) others(s *catalog.State) []catalog.Entry {
 
 // change updates the catalogue, unless another coordinator has touched the app, and notes the revision.
 func (d *deploy) change(ctx context.Context, apply func(*catalog.State)) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	// Its outcome is awaited even if the caller leaves: a pause that committed after the clean-up would stay.
 	var revision uint64
-	err := d.node.Update(ctx, func(s *catalog.State) error {
+	err := d.node.Update(d.tenure, func(s *catalog.State) error {
 		if now := s.App(d.Name); s.LastID != d.state.LastID || (now == nil) != (d.old.Revision == 0) || now != nil && now.Revision != d.old.Revision {
 			return fault.ErrMoved
 		}

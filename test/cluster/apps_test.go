@@ -131,16 +131,37 @@ func TestDeployOutlivesItsCoordinator(t *testing.T) {
 	}
 }
 
+func TestDeploysThatAreInterruptedLeaveTheAppRunning(t *testing.T) {
+	t.Parallel()
+	through := testbed.StartCluster(t, 3, "--shards", "2").Client()
+	deploy(t, through)
+	stop, d, began := keepCounting(t, through), version(t, "b"), time.Now()
+	_, err := through.Deploy(t.Context(), d)
+	check(t, err)
+	const tries = 10
+	takes := time.Since(began)
+	for try := range time.Duration(tries) {
+		d.Source = fmt.Appendf(d.Source, "  - table_name: spare%d\n", try)
+		ctx, cancel := context.WithTimeout(t.Context(), takes*try/tries)
+		if _, err := through.Deploy(ctx, d); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			t.Error(err)
+		}
+		cancel()
+	}
+	stop()
+	count(t, through, 1)
+}
+
 // The end of one deploy drops the binary that it replaces, which another may have just found to be there.
 func TestDeploysThatOverlapKeepTheirBinaries(t *testing.T) {
 	t.Parallel()
 	c := testbed.StartCluster(t, 1, "--shards", "2")
 	through, versions := c.Client(), []client.Deployment{version(t, "a"), version(t, "b")}
 	var deploying sync.WaitGroup
-	for _, d := range versions {
+	for first := range 3 {
 		deploying.Go(func() {
-			for range 5 {
-				if _, err := through.Deploy(testbed.Context(t), d); err != nil {
+			for i := range 6 {
+				if _, err := through.Deploy(testbed.Context(t), versions[(first+i)%2]); err != nil {
 					t.Error(err)
 				}
 			}
