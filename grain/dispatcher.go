@@ -117,7 +117,7 @@ func Start(ctx context.Context, c Config) (*Dispatcher, error) {
 		Config: c, db: c.Shard.DB(), tenure: opened.Index, trimmedUpTo: map[topic.Log]uint64{},
 		ops: make(chan func(), 1024), inbox: make(chan link.Delivery, 16), committed: make(chan error, 1), done: make(chan struct{}),
 	}
-	d.open, d.calls.byReceipt, d.failing = newEpoch(), map[string]*call{}, map[*grain]struct{}{}
+	d.open, d.byReceipt, d.failing = newEpoch(), map[string]*call{}, map[*grain]struct{}{}
 	d.tally.byAction = map[uint32]*actionTally{}
 	d.readClock()
 	if err := d.connect(); err != nil {

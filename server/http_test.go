@@ -171,7 +171,7 @@ func TestHTTPTables(t *testing.T) {
 func TestHTTPStreamsEndAtClose(t *testing.T) {
 	w := startWeb(t, demoConfig(t))
 	lines := func(request string) func(string) {
-		response := w.open(request, "") //nolint:bodyclose // it is closed at the end of the test
+		response := w.open(request, "")
 		t.Cleanup(func() { response.Body.Close() })
 		scanner := bufio.NewScanner(response.Body)
 		return func(want string) {

@@ -38,7 +38,7 @@ func TestQueryMistakes(t *testing.T) {
 		{plain("from in select k, k insert into o"), `two fields named "k"`},
 		{plain("from in select median(x) as m insert into o"), "there is no function median"},
 		{plain("from in select sum(max(x)) as m insert into o"), "one inside no other"},
-		{plain("from in#window.lenght(1) insert into o"), "f:13:31: there is no window lenght"},
+		{plain("from in#window.longth(1) insert into o"), "f:13:31: there is no window longth"},
 		{plain("from in#window.unique:last(k) insert into o"), "there is no window unique:last"},
 		{plain("from in#window.length(0) insert into o"), "f:13:38: the length of length must be a whole number above zero"},
 		{plain("from in#window.length(1, 2) insert into o"), "f:13:41: length does not take this argument"},
