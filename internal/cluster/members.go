@@ -112,6 +112,10 @@ func (n *Node) Status(ctx context.Context, thorough bool) Status {
 	for _, m := range s.Members {
 		status.Nodes = append(status.Nodes, NodeStatus{m, health[m.ID].Up, health[m.ID].Ready})
 	}
+	if thorough { // a shard that is about to be given to a node that has just come is not settled
+		s = s.Next("")
+		s.PlaceLeaders(func(id shard.NodeID) bool { return health[id].Up && health[id].Ready })
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	var asking sync.WaitGroup

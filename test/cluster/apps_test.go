@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -156,22 +155,19 @@ func TestDeploysThatAreInterruptedLeaveTheAppRunning(t *testing.T) {
 func TestDeploysThatOverlapKeepTheirBinaries(t *testing.T) {
 	t.Parallel()
 	c := testbed.StartCluster(t, 1, "--shards", "2")
-	through, versions := c.Client(), []client.Deployment{version(t, "a"), version(t, "b")}
-	var deploying sync.WaitGroup
-	for first := range 3 {
-		deploying.Go(func() {
-			for i := range 6 {
-				if _, err := through.Deploy(testbed.Context(t), versions[(first+i)%2]); err != nil {
-					t.Error(err)
-				}
-			}
-		})
-	}
-	deploying.Wait()
+	through, first, slow := c.Client(), version(t, ""), version(t, "")
+	check(t, os.Chmod(slow.Binaries[0], 0o700))
+	slow.Binaries[0] = testbed.WriteFile(t, "plugin", "#!/bin/sh\nsleep 1\nexec "+slow.Binaries[0]+"\n")
+	deploy(t, through)
+	deployed := make(chan error, 1)
+	go func() {
+		_, err := through.Deploy(testbed.Context(t), slow)
+		deployed <- err
+	}()
+	testbed.Eventually(t, "the slow plugin", func() bool { return len(c.Nodes[0].Children()) > 1 || len(deployed) > 0 })
+	_, err := through.Deploy(testbed.Context(t), first)
+	check(t, errors.Join(err, <-deployed))
 	late := c.Add()
 	c.Settle()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	check(t, late.Client().Wait(ctx, "demo"))
 	count(t, late.Client(), 1)
 }

@@ -47,9 +47,6 @@ func TestShardsSpreadAsNodesComeAndGo(t *testing.T) {
 	deploy(t, c.Client())
 	count(t, c.Client(), 1)
 	stop := keepCounting(t, c.Nodes[2].Client())
-	testbed.Eventually(t, "the leaders to spread", func() bool {
-		return !slices.ContainsFunc(c.Settle().Nodes, func(n client.Node) bool { return n.Leads < 2 })
-	})
 	wantSpread(t, c.Settle(), []int{8, 8, 8}, []int{2, 3, 3})
 	c.Add()
 	c.Add()

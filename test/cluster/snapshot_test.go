@@ -15,6 +15,10 @@ func TestNodesCatchUpBySnapshotUnderLoad(t *testing.T) {
 	deploy(t, c.Client())
 	absent, through, ctx := c.Nodes[2], c.Nodes[0].Client(), testbed.Context(t)
 	absent.Kill()
+	for _, n := range c.Running() { // a leader keeps its log for a node that it has heard of lately
+		n.Stop()
+		n.Restart()
+	}
 
 	// The log keeps between 64 and 128 MiB for a node that is away. Few keys keep the state small.
 	const keys, writes, size = 20, 150, 1 << 20
