@@ -198,29 +198,6 @@ func TestRemoveAndAddAgain(t *testing.T) {
 	}
 }
 
-func TestForceAloneAfterLosingAMajority(t *testing.T) {
-	t.Parallel()
-	c, m := newCluster(t, 3, Config{})
-	c.isolate(m[1])
-	proposeMany(t, m[0].Shard, "a", 5, 0)
-	for _, each := range m {
-		each.stop()
-	}
-	m[2].start(ForceAlone())
-	m[2].lead()
-	m[2].stop()
-	m[2].start()
-	m[2].lead()
-	if err := m[2].RemoveMember(t.Context(), m[2].name()); err == nil || errors.Is(err, ErrUnknown) {
-		t.Errorf("removing the only voter: %v", err)
-	}
-	fresh := c.add(Join())
-	must(t, m[2].AddVoter(bounded(t), fresh.name()))
-	if got := c.converge(m[2], fresh); len(got) != 5 || len(fresh.Members()) != 2 {
-		t.Errorf("journal %q, members %v", got, fresh.Members())
-	}
-}
-
 func TestShardsShareAListener(t *testing.T) {
 	t.Parallel()
 	_, m := newCluster(t, 2, Config{})

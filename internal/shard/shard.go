@@ -52,17 +52,11 @@ type Machine[R any] interface {
 // An Option changes how Open treats a shard.
 type Option func(*options)
 
-type options struct{ join, alone bool }
+type options struct{ join bool }
 
 // Join opens a new shard as an empty replica, which waits for the shard's leader
 // to call AddVoter. It changes nothing for a shard that this node already has.
 func Join() Option { return func(o *options) { o.join = true } }
-
-// ForceAlone makes this replica the only member, after a majority is lost for
-// good. Everything in its log commits, and what only others had is lost, so
-// choose the survivor with the highest Status.LastTerm, then LastIndex. Every
-// other replica must be removed with Host.Remove before it can reach this one.
-func ForceAlone() Option { return func(o *options) { o.alone = true } }
 
 // Shard is this node's replica of one shard. It is safe for concurrent use.
 type Shard[R any] struct {
@@ -147,10 +141,7 @@ func (s *Shard[R]) open(m Machine[R], o options) (err error) {
 	if s.fsm.mark, err = h.openMark(s.id, s.log.last()); err != nil {
 		return err
 	}
-	if o.alone && s.log.last() == 0 {
-		return errors.New("this node holds nothing to recover from")
-	}
-	if o.alone || !known && !o.join {
+	if !known && !o.join {
 		err = s.log.appendSoleVoter(h.id)
 	} else {
 		err = s.log.stable.Set(keyReplica, []byte(replicaLive))
