@@ -154,8 +154,8 @@ func TestDeploysThatAreInterruptedLeaveTheAppRunning(t *testing.T) {
 // The end of one deploy drops the binary that it replaces, which another may have just found to be there.
 func TestDeploysThatOverlapKeepTheirBinaries(t *testing.T) {
 	t.Parallel()
-	c := testbed.StartCluster(t, 1, "--shards", "2")
-	through, first, slow := c.Client(), version(t, ""), version(t, "")
+	c := testbed.StartCluster(t, 2, "--shards", "3")
+	through, first, slow := c.Nodes[0].Client(), version(t, ""), version(t, "")
 	check(t, os.Chmod(slow.Binaries[0], 0o700))
 	slow.Binaries[0] = testbed.WriteFile(t, "plugin", "#!/bin/sh\nsleep 1\nexec "+slow.Binaries[0]+"\n")
 	deploy(t, through)
@@ -165,7 +165,7 @@ func TestDeploysThatOverlapKeepTheirBinaries(t *testing.T) {
 		deployed <- err
 	}()
 	testbed.Eventually(t, "the slow plugin", func() bool { return len(c.Nodes[0].Children()) > 1 || len(deployed) > 0 })
-	_, err := through.Deploy(testbed.Context(t), first)
+	_, err := c.Nodes[1].Client().Deploy(testbed.Context(t), first) // one node takes one deploy at a time
 	check(t, errors.Join(err, <-deployed))
 	late := c.Add()
 	c.Settle()
