@@ -168,7 +168,7 @@ func (d *Dispatcher) run() {
 	for d.err == nil && (!d.final || d.sealed != nil) {
 		d.round()
 		inbox := d.inbox
-		if d.sealed != nil && (d.final || d.open.size() > 2*epochBytes) {
+		if d.sealed != nil && (d.final || d.openBytes() > 2*epochBytes) {
 			inbox = nil // runners wait for the disk
 		}
 		if d.again && len(inbox) == 0 && len(d.ops) == 0 && len(d.committed) == 0 {

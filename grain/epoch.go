@@ -78,10 +78,12 @@ func (d *Dispatcher) dirty() bool {
 	return d.open.grains > 0 || d.open.moved || d.open.mailed || d.open.clocked || !d.open.writes.Empty()
 }
 
-func (d *Dispatcher) full() bool {
-	unparked := d.load[brisk].bytes + d.load[slow].bytes + d.load[blocked].bytes
-	return d.open.grains >= epochGrains || d.open.size()+unparked >= epochBytes
+// openBytes is the size that the open epoch would have if it were cut now.
+func (d *Dispatcher) openBytes() int {
+	return d.open.size() + d.load[brisk].bytes + d.load[slow].bytes + d.load[blocked].bytes
 }
+
+func (d *Dispatcher) full() bool { return d.open.grains >= epochGrains || d.openBytes() >= epochBytes }
 
 func (d *Dispatcher) admitting() bool { return d.drainingSince.IsZero() && !d.stopping && !d.full() }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/cell"
 	"github.com/grainmill/grainmill/internal/keys"
+	"github.com/grainmill/grainmill/internal/limit"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/wire"
 	"github.com/grainmill/grainmill/topic"
@@ -26,9 +27,6 @@ type intake struct {
 	clock   int64       // the log's clock as of those ends
 	turn    int         // the group that is served first
 }
-
-// maxWaitingGrains bounds the memory of slow and blocked grains. Past it, intake waits.
-const maxWaitingGrains = 500_000
 
 // source is a subscription being read: from its topic, or from the outbox in which a shard forwards it.
 type source struct {
@@ -97,7 +95,7 @@ func (d *Dispatcher) laneKeys(lanes uint64) (keys []string) {
 
 func (d *Dispatcher) room() bool {
 	return !d.starved && d.load[brisk].bytes < d.Tuning.WindowBytes && d.load[brisk].grains < d.Tuning.Crowd &&
-		d.load[slow].grains+d.load[blocked].grains < maxWaitingGrains
+		d.load[slow].grains+d.load[blocked].grains < limit.WaitingGrains
 }
 
 func (d *Dispatcher) admitEvents() {

@@ -1,6 +1,10 @@
 package grain
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/grainmill/grainmill/internal/limit"
+)
 
 // overflow bounds the grains that sends can make active, as when each turn sends to two new keys.
 //
@@ -21,7 +25,7 @@ func (d *Dispatcher) planOverflow() (err error) {
 // sendOn passes on a message from a turn.
 func (d *Dispatcher) sendOn(t *tableState, key, message string) {
 	waiting := d.load[slow].grains + d.load[blocked].grains
-	if d.spilling = d.spilling || d.load[brisk].grains >= d.Tuning.Crowd || waiting >= maxWaitingGrains+d.Tuning.Crowd; d.spilling {
+	if d.spilling = d.spilling || d.load[brisk].grains >= d.Tuning.Crowd || waiting >= limit.WaitingGrains+d.Tuning.Crowd; d.spilling {
 		d.mailMessage(d.shardOf(key), t.ID, key, message)
 	} else {
 		d.enqueue(t, key, message)

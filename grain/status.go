@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/grainmill/grainmill/internal/cell"
+	"github.com/grainmill/grainmill/internal/limit"
 )
 
 // maxListed is the most blocked grains that a status names.
@@ -55,7 +56,7 @@ func (d *Dispatcher) Status(ctx context.Context) (*Status, error) {
 
 func (d *Dispatcher) status(upTo int64) *Status {
 	s := &Status{BlockedCount: len(d.failing), DeadCount: d.dead.count, NextTimer: d.nextWake(-cell.Never), NextRetry: cell.Never}
-	s.Mail, s.Stuck = d.traffic(d.App.ID, upTo), d.load[slow].grains+d.load[blocked].grains >= maxWaitingGrains
+	s.Mail, s.Stuck = d.traffic(d.App.ID, upTo), d.load[slow].grains+d.load[blocked].grains >= limit.WaitingGrains
 	for _, src := range d.sources {
 		s.Subscriptions = append(s.Subscriptions, SubscriptionStatus{src.Name, src.Topic, src.Table, src.Action, d.lag(src), d.traffic(src.ID, upTo)})
 	}

@@ -121,7 +121,12 @@ func Delete(b *pebble.Batch, key []byte) { _ = b.Delete(key, nil) }
 func DeleteRange(b *pebble.Batch, from, to []byte) { _ = b.DeleteRange(from, to, nil) }
 
 // Apply stages the writes of another batch, given in Pebble's format.
-func Apply(b *pebble.Batch, repr []byte) error {
+func Apply(b *pebble.Batch, repr []byte) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // Pebble reads past the end of a batch that is cut short
+			err = fmt.Errorf("malformed batch: %v", cause)
+		}
+	}()
 	var writes pebble.Batch
 	if err := writes.SetRepr(repr); err != nil {
 		return err

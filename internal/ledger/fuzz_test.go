@@ -28,6 +28,7 @@ func FuzzCommand(f *testing.F) {
 	f.Add((&ledger.Gate{App: 1, Revision: 1, IDs: []uint32{1}}).Command(1, &writes))
 	f.Add(ledger.Open(1, 0, 0))
 	f.Add(ledger.Write(1, &writes))
+	f.Add(ledger.Write(1, &writes)[:22])
 	f.Add([]byte("\x03\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x01\xff\xff\xff\xff\xff\x7f"))
 	f.Fuzz(func(t *testing.T, command []byte) {
 		apply := func() []byte {

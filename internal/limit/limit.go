@@ -33,9 +33,12 @@ const (
 	NodeStreams  = 4000
 )
 
+// WaitingGrains bounds the memory of an app's slow and blocked grains on a shard. Past it, intake waits.
+const WaitingGrains = 500_000
+
 // A node keeps a tenth of its disk free, within these bounds in bytes.
 const (
-	LeastReserve = 256 << 20
+	LeastReserve = 512 << 20
 	Reserve      = 1 << 30
 )
 

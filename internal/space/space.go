@@ -67,9 +67,9 @@ func (g *Gauge) measure() {
 	for next := reserve; level < Exhausted && free < next; next /= 2 {
 		level++
 	}
-	switch before := Level(g.level.Swap(uint32(level))); {
-	case level == before:
-	case level == Ample:
+	switch before := Level(g.level.Swap(uint32(level))); level {
+	case before:
+	case Ample:
 		g.logger.Info("the disk has room again", "dir", g.dir, "free_mib", free>>20)
 	default:
 		g.logger.Error("the disk is nearly full: "+effects[level], "dir", g.dir, "free_mib", free>>20, "reserve_mib", reserve>>20)
