@@ -193,10 +193,10 @@ func TestFullFollowerIsNamedAndSpared(t *testing.T) {
 	testbed.Eventually(t, "a refusal", func() bool { return appendOne() != nil })
 	wantFull(t, appendOne(), string(follower.Node().ID()))
 	before := disk.used("data")
-	for i := range 200 { // deletes still commit, on the other two
-		r.write("plain", engine.Write{Key: fmt.Sprint(i), Op: wire.DeleteGrain})
+	for i := range 400 { // deletes still commit, on the other two, and their ids come to 100 KB
+		check(t, r.Write(r.ctx, appName, "plain", fmt.Sprintf("%250d", i), []engine.Write{{Key: "k", Op: wire.DeleteGrain}}))
 	}
-	if grown := disk.used("data") - before; grown > 8<<10 {
+	if grown := disk.used("data") - before; grown > 50<<10 {
 		t.Fatalf("the full follower took %d bytes", grown)
 	}
 	disk.fillTo(t, follower, space.Ample)
