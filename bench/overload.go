@@ -115,7 +115,7 @@ func (b *bench) sendLoop(topic string, payloadBytes int) error {
 
 // giantGrain fills one grain's map with three times what a runner's cache holds.
 func (b *bench) giantGrain(n *node) error {
-	const entries, size = 768 << 10, 1 << 10
+	const entries, size = 48 << 10, 16 << 10
 	seconds, note, err := n.timed(func() error {
 		return errors.Join(b.flood(n, "entries", entries, size, func(int) int { return 0 }), n.Wait(b.ctx, "flood"))
 	})
