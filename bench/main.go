@@ -21,6 +21,9 @@ import (
 // workloads holds each workload by name. Each file adds its own.
 var workloads = map[string]func(*bench) error{}
 
+// headline is what runs if no workload is named. Some of the others take many minutes, and gigabytes of disk.
+var headline = []string{"w1", "w2", "w3", "w4", "w4x3", "w5a", "w5b", "w5c", "w6", "start"}
+
 // bench is one run of some workloads.
 type bench struct {
 	ctx     context.Context
@@ -60,7 +63,7 @@ func main() {
 func run(ctx context.Context, names []string, peers bool) (err error) {
 	all := slices.Sorted(maps.Keys(workloads))
 	if len(names) == 0 {
-		names = all
+		names = headline
 	}
 	for _, name := range names {
 		if workloads[name] == nil {

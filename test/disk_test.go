@@ -169,6 +169,7 @@ func TestFullDiskRecoversByDeleting(t *testing.T) {
 }
 
 func TestFullFollowerIsNamedAndSpared(t *testing.T) {
+	alone(t) // it makes a cluster of its own
 	t.Parallel()
 	member := func(disk *smallDisk) engine.Config {
 		port, err := net.Listen("tcp", "127.0.0.1:0")

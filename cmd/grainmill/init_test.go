@@ -134,7 +134,7 @@ func TestSDK(t *testing.T) {
 	term := newTerminal(t)
 	term.must("mkdir 'My App' && cd 'My App' && printf mine > .gitignore && grainmill init .")
 	term.dir = filepath.Join(term.dir, "My App")
-	term.enter("head -1 app.yaml && cat .gitignore", "app_name: My_App\nmine\n/grainmill-data/\n")
+	term.enter("head -1 app.yaml && cat .gitignore", "app_name: My_App\nmine\n/grainmill-data/\n/grainmill-cluster/\n")
 
 	// Every package is whole, and nothing else is there.
 	const sdk = "github.com/grainmill/grainmill/"
