@@ -64,13 +64,14 @@ func runLocal(ctx context.Context, config trial.Config, bundle *build.Bundle, dr
 	if err := prepareLocal(ctx, cluster, bundle, drop); err != nil {
 		return err
 	}
-	for _, n := range cluster.Nodes {
+	members := cluster.Members()
+	for _, n := range members {
 		err = errors.Join(err, output.Encode(n))
 	}
 	if err = errors.Join(err, stdout.Flush()); err != nil {
 		return err
 	}
-	first := cluster.Nodes[0]
+	first := members[0]
 	note(`the cluster is ready, and Ctrl-C stops it. In another terminal, try:
   export GRAINMILL_SERVER=%s
   grainmill cluster status
@@ -101,7 +102,7 @@ func prepareLocal(ctx context.Context, cluster *trial.Cluster, bundle *build.Bun
 		if err != nil {
 			return err
 		}
-		if status.Settled() && len(status.Nodes) >= len(cluster.Nodes) {
+		if status.Settled() && len(status.Nodes) >= len(cluster.Members()) {
 			break
 		}
 		if time.Now().After(deadline) {

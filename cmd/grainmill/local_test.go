@@ -144,6 +144,21 @@ func TestLocalCluster(t *testing.T) {
 		t.Fatalf("the topic has %d events, want %d", events, sent)
 	}
 	quiet(nodes)
+
+	// A node that is removed while it is down neither holds up the next start nor is listed.
+	if err := syscall.Kill(nodes[0].PID, syscall.SIGKILL); err != nil {
+		t.Fatal(err)
+	}
+	if result := run(at(nodes[1], "cluster", "remove", nodes[0].GRPC)...); result.Code != 0 {
+		t.Fatalf("a dead node is not removed: %s", result.Stderr)
+	}
+	local.Signal(os.Interrupt)
+	local.Wait()
+	local, nodes = startLocal(t, "--data", data)
+	if len(nodes) != 2 || nodes[0].Number != 2 || strings.Contains(local.Stderr(), "has not settled") {
+		t.Fatalf("it lists %+v, and says %s", nodes, local.Stderr())
+	}
 	local.Kill()
 	testbed.Eventually(t, "the nodes to follow their parent", func() bool { return !slices.ContainsFunc(append(localPorts(port), source), isTaken) })
+	testbed.Eventually(t, "the nodes to close their files", func() bool { return os.RemoveAll(data) == nil })
 }

@@ -127,10 +127,13 @@ func (c *Config) complete() error {
 	return nil
 }
 
-// Addrs returns the nodes' gRPC addresses, separated by commas.
+// Members returns the nodes that have not been removed. One that was removed while it was down hears of it only after its start.
+func (c *Cluster) Members() []*Node { return slices.DeleteFunc(slices.Clone(c.Nodes), (*Node).Removed) }
+
+// Addrs returns the members' gRPC addresses, separated by commas.
 func (c *Cluster) Addrs() string {
 	var addrs []string
-	for _, n := range c.Nodes {
+	for _, n := range c.Members() {
 		addrs = append(addrs, n.GRPC)
 	}
 	return strings.Join(addrs, ",")
