@@ -80,7 +80,7 @@ func (e *Engine) onLeader(ctx context.Context, to target, f func(context.Context
 	defer cancel()
 	err := f(ctx, l)
 	if err != nil && pebble.IsCorruptionError(err) { // Pebble itself tells only of damaged tables
-		e.config.Logger.Error("a file is damaged", "dir", e.config.Dir, "shard", to.Shard, "error", err)
+		e.config.Logger.Error("a file is damaged", "dir", e.config.Dir, "shard", shard.Name(to.Shard), "error", err)
 		return fmt.Errorf("a file of shard %d is damaged: %w", to.Shard, err)
 	}
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {

@@ -68,7 +68,7 @@ func (f *fsm[R]) ApplyBatch(entries []*raft.Log) []any {
 		results[i] = f.Apply(entry)
 	}
 	if err := f.mark.set(f.applied.Load()); err != nil {
-		f.stop(fmt.Errorf("shard %d: mark what is applied: %w", f.log.shard, err))
+		f.stop(fmt.Errorf("shard %s: mark what is applied: %w", Name(f.log.shard), err))
 	}
 	return results
 }
@@ -76,7 +76,7 @@ func (f *fsm[R]) ApplyBatch(entries []*raft.Log) []any {
 func (f *fsm[R]) Apply(entry *raft.Log) any {
 	result, err := f.apply(entry)
 	if err != nil {
-		f.stop(fmt.Errorf("shard %d: apply entry %d: %w", f.log.shard, entry.Index, err))
+		f.stop(fmt.Errorf("shard %s: apply entry %d: %w", Name(f.log.shard), entry.Index, err))
 	}
 	f.applied.Store(entry.Index)
 	weight := f.log.weight(len(entry.Data))

@@ -13,6 +13,7 @@ import (
 	"math"
 	"net"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -192,8 +193,16 @@ func (h *Host) prepare(id uint32) (known bool, err error) {
 	return status != nil, fs.RemoveAll(h.incomingDir(id))
 }
 
-// Catalog is the number of the Raft group that holds a cluster's catalogue. Only its directory's name is special.
+// Catalog is the number of the Raft group that holds a cluster's catalogue. Only its names are special.
 const Catalog uint32 = math.MaxUint32 - 1
+
+// Name is a group's name in logs, errors and metrics.
+func Name(id uint32) string {
+	if id == Catalog {
+		return "catalog"
+	}
+	return strconv.Itoa(int(id))
+}
 
 func (h *Host) stateDir(id uint32) string {
 	if id == Catalog {

@@ -94,9 +94,9 @@ func Open[R any](h *Host, id uint32, m Machine[R], opts ...Option) (*Shard[R], e
 		return nil, ErrClosed
 	}
 	if h.replica(id) != nil {
-		return nil, fmt.Errorf("shard %d is already open", id)
+		return nil, fmt.Errorf("shard %s is already open", Name(id))
 	}
-	s := &Shard[R]{host: h, id: id, logger: h.config.Logger.With("shard", id), reads: make(chan chan error)}
+	s := &Shard[R]{host: h, id: id, logger: h.config.Logger.With("shard", Name(id)), reads: make(chan chan error)}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.closed = sync.OnceValue(s.close)
 	if err := s.open(m, o); err != nil {
@@ -107,7 +107,7 @@ func Open[R any](h *Host, id uint32, m Machine[R], opts ...Option) (*Shard[R], e
 		if s.fsm != nil && s.fsm.mark != nil {
 			err = errors.Join(err, s.fsm.mark.file.Close())
 		}
-		return nil, fmt.Errorf("shard %d: %w", id, err)
+		return nil, fmt.Errorf("shard %s: %w", Name(id), err)
 	}
 	s.inbound = newStreams(s.ctx, h.id, nil)
 	s.workers.Go(s.serve)

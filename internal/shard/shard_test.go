@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -108,6 +109,22 @@ func TestMissingFilesAreRefused(t *testing.T) {
 			t.Errorf("without %s: %v", dir, err)
 		}
 		must(t, h.Close())
+	}
+}
+
+func TestTheCatalogueGoesByItsName(t *testing.T) {
+	var log strings.Builder
+	h, err := OpenHost(Config{Dir: t.TempDir(), Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	must(t, err)
+	s, err := Open(h, Catalog, &journal{})
+	must(t, err)
+	s.logger.Info("hello")
+	if _, err := Open(h, Catalog, &journal{}); err == nil || err.Error() != "shard catalog is already open" {
+		t.Errorf("a second Open gave %v", err)
+	}
+	must(t, h.Close())
+	if !strings.Contains(log.String(), "msg=hello shard=catalog\n") {
+		t.Errorf("the log is %q", &log)
 	}
 }
 

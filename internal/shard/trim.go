@@ -14,7 +14,7 @@ func (s *Shard[R]) trimWhenDue(n *node) {
 			return
 		case <-s.fsm.trimDue:
 			if err := s.trim(n); err != nil {
-				s.host.store.Stop(fmt.Errorf("shard %d: trim log: %w", s.id, err))
+				s.host.store.Stop(fmt.Errorf("shard %s: trim log: %w", Name(s.id), err))
 			}
 		}
 	}
