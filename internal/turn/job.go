@@ -106,7 +106,7 @@ func (t *Turn) runBuiltIn() {
 	}
 }
 
-// runAction runs one turn, and settles its outcome as promise 5 says. If a timer is spent by the turn,
+// runAction runs one turn, and settles its outcome. If a timer is spent by the turn,
 // it stays spent when the turn ends for good, and comes back when the turn is to be retried.
 func (t *Turn) runAction(spent *cell.Timer, rest string, res *wire.Result) bool {
 	var start savepoint

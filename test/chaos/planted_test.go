@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -73,7 +74,9 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 				t.Fatalf("the fault test does not say %q:\n%s", bug.caught, out)
 			}
 			line, _, _ := strings.Cut(string(out[at:]), "\n")
-			t.Log(line)
+			if t.Log(line); strings.Contains(line, context.DeadlineExceeded.Error()) {
+				t.Errorf("the fault test hung, which shows nothing:\n%s", out)
+			}
 		})
 	}
 }
