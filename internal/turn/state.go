@@ -28,6 +28,7 @@ type cells struct {
 	cell.Set
 	known cell.Spans
 	bytes int
+	last  *cell.Entry // that was found; it has left the set if it has no value
 }
 
 const (
@@ -137,8 +138,11 @@ func (t *Turn) find(name []byte) *cell.Entry {
 	if c == nil {
 		return nil
 	}
-	if e := c.Find(wire.View(name)); e != nil {
+	if e := c.last; e != nil && e.Value.Exists() && e.Name == wire.View(name) { // a write most often follows its read
 		return e
+	}
+	if c.last = c.Find(wire.View(name)); c.last != nil {
+		return c.last
 	}
 	known, until := c.known.Locate(wire.View(name))
 	if known {
