@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"io"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -36,5 +38,20 @@ func TestBackupAndRestoreThroughPipes(t *testing.T) {
 	}
 	if s.Restart(); s.Must("", "get", "demo", "plain", "kept") != "7" {
 		t.Error("the value is gone")
+	}
+}
+
+func TestBackupShowsProgress(t *testing.T) {
+	t.Parallel()
+	s := testbed.Start(t, "run", testbed.DemoApp(t))
+	cmd := s.Command("backup", "-", "--token-file", s.TokenFile())
+	out, err := cmd.StdoutPipe() // the plugin's binary is more than a pipe holds
+	if err != nil {
+		t.Fatal(err)
+	}
+	onTerminal(t, cmd)("backing up")
+	_, err = io.Copy(io.Discard, out)
+	if err := errors.Join(err, cmd.Wait()); err != nil {
+		t.Fatal(err)
 	}
 }
