@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -57,11 +58,11 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 	for _, bug := range []struct {
 		name   string
 		edits  []edit
-		caught string
+		caught string // a pattern
 	}{
 		{"late epochs are fenced", []edit{lateEpochs}, "--- PASS"},
 		{"no epoch fence", []edit{lateEpochs, noFence}, "the totals are wrong"},
-		{"stale reads", []edit{staleReads, noConfirm, anyReplica}, "the history is not linearizable"},
+		{"stale reads", []edit{staleReads, noConfirm, anyReplica}, "the history is not linearizable|has no grain"}, // a new replica may lack it
 		{"mail delivered twice", []edit{lostCursors}, "the totals are wrong"},
 		{"a replica's own clock", ownClock, "the replicas differ"},
 	} {
@@ -69,11 +70,11 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			run := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^TestFaults$", fmt.Sprint("-seed=", *seed), "-faults=20")
 			run.Env = append(os.Environ(), "GOFLAGS=-overlay="+overlay(t, bug.edits))
 			out, _ := run.CombinedOutput()
-			at := strings.Index(string(out), bug.caught)
-			if at < 0 {
+			at := regexp.MustCompile(bug.caught).FindIndex(out)
+			if at == nil {
 				t.Fatalf("the fault test does not say %q:\n%s", bug.caught, out)
 			}
-			line, _, _ := strings.Cut(string(out[at:]), "\n")
+			line, _, _ := strings.Cut(string(out[at[0]:]), "\n")
 			if t.Log(line); strings.Contains(line, context.DeadlineExceeded.Error()) {
 				t.Errorf("the fault test hung, which shows nothing:\n%s", out)
 			}
