@@ -70,6 +70,6 @@ func wantCount(what string, got, want int) error {
 func (b *bench) variant(name, old, changed string) (string, error) {
 	source, err := os.ReadFile(benchApp)
 	plugin, absErr := filepath.Abs("bench/plugin")
-	path, text := filepath.Join(b.scratch, name), strings.NewReplacer("./plugin", plugin, old, changed).Replace(string(source))
-	return path, errors.Join(err, absErr, os.WriteFile(path, []byte(text), 0o644))
+	path, writeErr := b.writeFile(name, []byte(strings.NewReplacer("./plugin", plugin, old, changed).Replace(string(source))))
+	return path, errors.Join(err, absErr, writeErr)
 }

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 
 	"github.com/grainmill/grainmill/client"
 )
@@ -54,8 +52,8 @@ func init() {
 		"w5-large": {"window of 1,000,000", "k", "length(1000000) select k, avg(v) as avg", 1, 3_000_000, checkLength(1_000_000)},
 	} {
 		workloads[name] = func(b *bench) error {
-			path := filepath.Join(b.scratch, name+".yaml")
-			if err := os.WriteFile(path, fmt.Appendf(nil, windowApp, c.partition, c.query), 0o644); err != nil {
+			path, err := b.writeFile(name+".yaml", fmt.Appendf(nil, windowApp, c.partition, c.query))
+			if err != nil {
 				return err
 			}
 			return b.withApp(path, func(n *node) error { return b.window(n, c) })

@@ -77,9 +77,7 @@ func (d *Dispatcher) addPuller(p *puller) {
 		p.reply(reach{}, fault.ErrStale)
 		return
 	}
-	if p.Done > o.done {
-		o.done, d.nextTrim = p.Done, min(d.nextTrim, d.now+upkeepMillis)
-	}
+	d.markDone(o, p.Done)
 	if o.forwarder != nil {
 		o.forwarder.wanted = max(o.forwarder.wanted, p.Wanted)
 	}
@@ -104,6 +102,13 @@ func (d *Dispatcher) answerPullers() {
 		}
 		return p.ctx.Err() != nil
 	})
+}
+
+// markDone notes how far an outbox's receiver has committed, and has that much trimmed soon.
+func (d *Dispatcher) markDone(o *outbox, done uint64) {
+	if done > o.done {
+		o.done, d.nextTrim = done, min(d.nextTrim, d.now+upkeepMillis)
+	}
 }
 
 func (d *Dispatcher) trimOutboxes() {

@@ -35,9 +35,7 @@ func (d *Dispatcher) sendOn(t *tableState, key, message string) {
 // readOverflow does for the shard's own outbox what a pull does for another's.
 func (d *Dispatcher) readOverflow() {
 	in, log := d.own, Outbox(d.App.ID, d.Home)
-	if o := d.outboxes[log]; in.done > o.done {
-		o.done, d.nextTrim = in.done, min(d.nextTrim, d.now+upkeepMillis)
-	}
+	d.markDone(d.outboxes[log], in.done)
 	if !d.spilling || in.cursor.Buffered() > 0 {
 		return
 	}

@@ -156,9 +156,6 @@ func (e *Engine) read(f func() error) error {
 // Node returns the engine's place in its cluster.
 func (e *Engine) Node() *cluster.Node { return e.node }
 
-// Changed returns a channel that is closed when the apps may have changed.
-func (e *Engine) Changed() <-chan struct{} { return e.changed.Next() }
-
 // App returns the current version of an app. It must not be changed.
 func (e *Engine) App(name string) (*app.App, error) {
 	return withApp(e.life, e, name, func(a *app.App) (*app.App, error) { return a, nil })
