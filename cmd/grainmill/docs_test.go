@@ -8,12 +8,30 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/grainmill/grainmill/internal/testbed"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 const checkout = "../.."
 
 var codeBlock = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
+
+// unchecked lists the blocks of the manual that no test here can run, by page and first words. Every other block
+// is run (sessions_test.go), or compiled or validated (snippets_test.go).
+var unchecked = []struct{ page, start string }{
+	{"README.md", "go run ./samples/wordcount"},     // these very tests, and the sample's own
+	{"docs/development.md", "go test ./test/chaos"}, // the long fault runs
+	{"docs/connectors.md", "grpcurl"},               // needs grpcurl, as does test/interop
+	{"docs/install.md", "GRAINMILL_TOKEN=$(sudo"},   // needs systemd
+	{"docs/install.md", "docker build"},             // needs Docker
+	{"docs/install.md", "kubectl"},                  // needs Kubernetes
+	{"docs/development.md", "VERSION="},             // builds for four platforms
+	{"docs/operations.md", "scrape_configs:"},       // is for Prometheus
+	{"docs/queries.md", "from TOPIC"},               // is a grammar
+}
+
+// block is a fenced block of the manual.
+type block struct{ page, language, text string }
 
 // manual returns the text of each page by its path in the checkout.
 func manual(t *testing.T) map[string]string {
@@ -31,56 +49,70 @@ func manual(t *testing.T) map[string]string {
 	return pages
 }
 
-func blocksOf(page, language string) (blocks []string) {
-	for _, block := range codeBlock.FindAllStringSubmatch(page, -1) {
-		if block[1] == language {
-			blocks = append(blocks, block[2])
+// examples returns the blocks in those languages that are to be checked, each page's in order.
+func examples(t *testing.T, languages ...string) (blocks []block) {
+	for name, page := range manual(t) {
+		for _, found := range codeBlock.FindAllStringSubmatch(page, -1) {
+			if slices.Contains(languages, found[1]) && excuse(name, found[2]) < 0 {
+				blocks = append(blocks, block{name, found[1], found[2]})
+			}
 		}
+	}
+	if len(blocks) == 0 {
+		t.Fatalf("the manual has no block in %v", languages)
 	}
 	return blocks
 }
 
-// The lines run as if pasted, so nothing waits for the server to be ready. A comment is its line's output.
-func TestReadmeSession(t *testing.T) {
-	t.Parallel()
-	blocks := blocksOf(manual(t)["README.md"], "sh")
-	i := slices.IndexFunc(blocks, func(block string) bool { return strings.HasPrefix(block, "go install ./cmd/grainmill\n") })
-	if i < 0 {
-		t.Fatal("the README has no block that begins by installing the binary")
-	}
-	term, addr, outputs := newTerminal(t), testbed.FreeAddr(t), 0
-	data := term.dir
-	term.dir, term.env = checkout, append(term.env, "GRAINMILL_SERVER="+addr, "GOFLAGS=-ldflags=-w")
-	for _, line := range strings.Split(strings.TrimSpace(blocks[i]), "\n")[1:] {
-		if server, ok := strings.CutSuffix(line, " &"); ok {
-			defer testbed.Spawn(t, term.command("exec "+server+" --data '"+data+"' --listen "+addr+" --http 127.0.0.1:0")).Stop()
-		} else if _, shown, ok := strings.Cut(line, " # "); ok {
-			term.enter(line, shown+"\n")
-			outputs++
-		} else {
-			term.must(line)
+// excuse returns a block's index in unchecked, or -1.
+func excuse(page, text string) int {
+	return slices.IndexFunc(unchecked, func(u struct{ page, start string }) bool {
+		return u.page == page && strings.HasPrefix(text, u.start)
+	})
+}
+
+func TestEveryBlockInTheManualIsCheckedOrListed(t *testing.T) {
+	checked, excused := append([]string{"go", "yaml"}, sessionLanguages...), make([]int, len(unchecked))
+	for name, page := range manual(t) {
+		for _, found := range codeBlock.FindAllStringSubmatch(page, -1) {
+			if i := excuse(name, found[2]); i >= 0 {
+				excused[i]++
+			} else if !slices.Contains(checked, found[1]) {
+				t.Errorf("%s: mark this block as one of %v, or list it in unchecked:\n%s", name, checked, found[0])
+			}
+		}
+		if rest := codeBlock.ReplaceAllString(page, ""); strings.Contains(rest, "```") || strings.Contains(rest, "~~~") {
+			t.Errorf("%s has a block that the tests cannot see: begin it with ```LANGUAGE, unindented", name)
 		}
 	}
-	if outputs == 0 {
-		t.Error("the block shows no output to compare")
+	for i, n := range excused {
+		if n != 1 {
+			t.Errorf("%v stands for %d blocks", unchecked[i], n)
+		}
 	}
 }
 
-func TestAppsInTheManualPassCheck(t *testing.T) {
-	t.Parallel()
-	apps := 0
-	for name, page := range manual(t) {
-		for _, block := range blocksOf(page, "yaml") {
-			if !strings.Contains("\n"+block, "\napp_name:") {
-				continue
-			}
-			apps++
-			if result := testbed.Run(t, testbed.Command(t, "check", testbed.WriteFile(t, "app.yaml", block)), ""); result.Code != 0 {
-				t.Errorf("%s:\n%s%s", name, block, result.Stderr)
-			}
+func TestTheManualNamesEveryCommandAndFlag(t *testing.T) {
+	var text string
+	for _, page := range manual(t) {
+		text += page
+	}
+	mention := func(words string) {
+		if !regexp.MustCompile("[` |]" + words + "[^\\w-]").MatchString(text) {
+			t.Errorf("the manual does not name %s", words)
 		}
 	}
-	if apps == 0 {
-		t.Error("found no app")
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		mention(strings.TrimPrefix(cmd.CommandPath(), "grainmill "))
+		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			if !flag.Hidden {
+				mention("--" + flag.Name)
+			}
+		})
+		for _, sub := range cmd.Commands() {
+			visit(sub)
+		}
 	}
+	visit(rootCommand())
 }
