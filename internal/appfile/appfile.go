@@ -21,16 +21,7 @@ import (
 	"github.com/grainmill/grainmill/internal/query"
 )
 
-// Load reads and checks an app file, or the app.yaml in a directory.
-func Load(path string) (*app.App, error) {
-	file, source, err := Read(path)
-	if err != nil {
-		return nil, err
-	}
-	return Parse(file, source)
-}
-
-// Read is the first half of Load: it returns the file that path stands for, and the source for Parse.
+// Read returns the name and the source of an app file, or of the app.yaml in a directory.
 func Read(path string) (file string, source []byte, err error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, "app.yaml")
@@ -132,12 +123,8 @@ func (l *loader) readApp(n node) {
 }
 
 func (l *loader) readPlugins(n node) {
-	paths := []node{n}
-	if !n.isScalar() {
-		paths = n.list()
-	}
 	seen := names{}
-	for _, item := range paths {
+	for _, item := range n.oneOrMany() {
 		switch path := item.text(); {
 		case path == "":
 		case strings.HasSuffix(path, ".jar"):

@@ -99,6 +99,14 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+func load(path string) (*app.App, error) {
+	file, source, err := appfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return appfile.Parse(file, source)
+}
+
 func parse(t *testing.T, source string) *app.App {
 	t.Helper()
 	a, err := appfile.Parse("app.yaml", []byte(source))
@@ -116,7 +124,7 @@ func wantApp(t *testing.T, got, want *app.App) {
 }
 
 func TestExample(t *testing.T) {
-	wantApp(t, must(appfile.Load(examplePath)), exampleApp())
+	wantApp(t, must(load(examplePath)), exampleApp())
 }
 
 func TestSavedForms(t *testing.T) {
@@ -136,11 +144,11 @@ func TestSavedForms(t *testing.T) {
 func TestLoadDirectory(t *testing.T) {
 	dir := t.TempDir()
 	file := filepath.Join(dir, "app.yaml")
-	if _, err := appfile.Load(dir); err == nil || !strings.Contains(err.Error(), file) {
+	if _, err := load(dir); err == nil || !strings.Contains(err.Error(), file) {
 		t.Errorf("an empty directory gave %v", err)
 	}
 	if err := os.WriteFile(file, []byte("app_name: a\nplugins: ./p"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	wantApp(t, must(appfile.Load(dir)), &app.App{Name: "a", Plugins: []app.Plugin{{Path: "./p"}}})
+	wantApp(t, must(load(dir)), &app.App{Name: "a", Plugins: []app.Plugin{{Path: "./p"}}})
 }

@@ -8,7 +8,6 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/value"
 )
 
@@ -62,15 +61,6 @@ func appendComma(b []byte, index int) []byte {
 		return b
 	}
 	return append(b, ',')
-}
-
-// textWithSecrets returns a scalar as written, after checking the form of each ${NAME} in it.
-func (n node) textWithSecrets() string {
-	if _, err := app.ResolveText(n.yaml.Value, func(string) (string, bool) { return "", true }); err != nil {
-		first, _, _ := strings.Cut(err.Error(), "\n")
-		n.fail("%s", first)
-	}
-	return n.yaml.Value
 }
 
 // number respells a YAML number as JSON, without passing it through a float.

@@ -1,57 +1,13 @@
 package appfile
 
 import (
-	"path/filepath"
-	"strconv"
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/connector/mapper"
-	"github.com/grainmill/grainmill/internal/connector/service"
 )
-
-// protos gives the descriptors that the paths under an app's protos stand for.
-type protos func(paths []string) ([]byte, error)
-
-func protosBeside(file string) protos {
-	return func(paths []string) ([]byte, error) {
-		descriptors, _, err := service.Compile(filepath.Dir(file), paths)
-		return descriptors, err
-	}
-}
-
-// ProtoInputs returns the files that an app file's protos are compiled from, as far as its mistakes allow.
-func ProtoInputs(name string, source []byte) (files []string) {
-	load(name, source, func(paths []string) (descriptors []byte, err error) {
-		descriptors, files, err = service.Compile(filepath.Dir(name), paths)
-		return descriptors, err
-	})
-	return files
-}
-
-func (l *loader) readProtos(n node) {
-	paths := []node{n}
-	if !n.isScalar() {
-		paths = n.list()
-	}
-	for _, item := range paths {
-		if path := item.text(); path != "" {
-			l.app.Protos = append(l.app.Protos, path)
-		}
-	}
-	var err error
-	if len(l.app.Protos) > 0 {
-		l.app.Descriptors, err = l.protos(l.app.Protos)
-	}
-	if err == nil {
-		l.files, err = service.Load(l.app.Descriptors)
-	}
-	if err != nil {
-		n.fail("protos: %v", err)
-	}
-}
 
 // compileLater checks a connector against the whole app, unless other mistakes would make its errors mislead.
 func (l *loader) compileLater(m *mapping, label string, compile func(*protoregistry.Files) error) {
@@ -60,29 +16,6 @@ func (l *loader) compileLater(m *mapping, label string, compile func(*protoregis
 			m.fail("%s: %s", label, strings.ReplaceAll(err.Error(), "\n", "; "))
 		}
 	})
-}
-
-// secretText is text that may hold ${NAME}.
-func (n node) secretText() string {
-	if n.text() == "" {
-		return ""
-	}
-	return n.textWithSecrets()
-}
-
-// bytes is size where a bare number is bytes.
-func (n node) bytes(otherwise, most int) int {
-	size, err := strconv.ParseUint(n.text(), 10, 63)
-	switch {
-	case !n.exists():
-		return otherwise
-	case err != nil || size == 0:
-		size = n.size()
-	}
-	if size > uint64(most) {
-		n.fail("%s is over the limit of %d bytes; lower it", n.key, most)
-	}
-	return int(size)
 }
 
 // texts reads a map of names to texts.

@@ -1,8 +1,10 @@
 package appfile
 
 import (
+	"cmp"
 	"math/big"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -90,4 +92,29 @@ func (n node) size() uint64 {
 		n.fail("%s cannot be %.80q; write a size above zero with its unit, such as 500MB or 10GiB", n.key, text)
 	}
 	return uint64(size)
+}
+
+// bytes is size where a bare number is bytes.
+func (n node) bytes(otherwise, most int) int {
+	size, err := strconv.ParseUint(n.text(), 10, 63)
+	switch {
+	case !n.exists():
+		return otherwise
+	case err != nil || size == 0:
+		size = n.size()
+	}
+	if size > uint64(most) {
+		n.fail("%s is over the limit of %d bytes; lower it", n.key, most)
+	}
+	return int(size)
+}
+
+var zero = regexp.MustCompile(`^0+ *[a-z]*$`)
+
+// patience is duration where zero is allowed.
+func (n node) patience(otherwise time.Duration) time.Duration {
+	if zero.MatchString(n.text()) {
+		return 0
+	}
+	return cmp.Or(n.duration(), otherwise)
 }

@@ -129,7 +129,7 @@ func TestImport(t *testing.T) {
 		if string(imported) != siddhiAsYAML {
 			t.Errorf("got\n%s", imported)
 		}
-		if direct, viaYAML := must(appfile.Load(path)), must(appfile.Parse("app.yaml", imported)); !reflect.DeepEqual(direct, viaYAML) {
+		if direct, viaYAML := must(load(path)), must(appfile.Parse("app.yaml", imported)); !reflect.DeepEqual(direct, viaYAML) {
 			t.Errorf("the file and its import differ:\n%+v\n%+v", direct, viaYAML)
 		}
 	}

@@ -116,3 +116,20 @@ func ParseTime(text string) (time.Time, bool) {
 
 // startSynonyms translates Kafka's words.
 var startSynonyms = map[string]string{"earliest": "oldest", "latest": "now"}
+
+// secretText is text that may hold ${NAME}.
+func (n node) secretText() string {
+	if n.text() == "" {
+		return ""
+	}
+	return n.textWithSecrets()
+}
+
+// textWithSecrets returns a scalar as written, after checking the form of each ${NAME} in it.
+func (n node) textWithSecrets() string {
+	if _, err := app.ResolveText(n.yaml.Value, func(string) (string, bool) { return "", true }); err != nil {
+		first, _, _ := strings.Cut(err.Error(), "\n")
+		n.fail("%s", first)
+	}
+	return n.yaml.Value
+}

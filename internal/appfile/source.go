@@ -74,11 +74,3 @@ func readListening(m *mapping, s *app.Source) {
 		anonymous.fail("allow_anonymous lets anyone in, and require_auth or a ca_file does not; remove one")
 	}
 }
-
-// patience is duration where zero is allowed.
-func (n node) patience(otherwise time.Duration) time.Duration {
-	if zero.MatchString(n.text()) {
-		return 0
-	}
-	return cmp.Or(n.duration(), otherwise)
-}

@@ -2,7 +2,6 @@ package appfile
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"time"
 
@@ -39,10 +38,7 @@ func (l *loader) readSchema(n node, topic *app.Topic) {
 
 func (l *loader) readEventTime(m *mapping, topic *app.Topic) {
 	field, lateness, idle := m.get("time_field"), m.get("max_lateness"), m.get("idle_timeout")
-	topic.TimeField, topic.IdleTimeout = field.text(), idle.duration()
-	if !zero.MatchString(lateness.text()) {
-		topic.MaxLateness = lateness.duration()
-	}
+	topic.TimeField, topic.IdleTimeout, topic.MaxLateness = field.text(), idle.duration(), lateness.patience(0)
 	for _, n := range []node{lateness, idle} {
 		if n.exists() && !field.exists() {
 			n.fail("%s needs a time_field; name the field that holds each event's time", n.key)
@@ -60,8 +56,6 @@ func (l *loader) readEventTime(m *mapping, topic *app.Topic) {
 		}
 	})
 }
-
-var zero = regexp.MustCompile(`^0+ *[a-z]*$`)
 
 func (l *loader) addTopic(topic *app.Topic) {
 	l.app.Topics = append(l.app.Topics, topic)

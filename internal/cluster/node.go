@@ -25,8 +25,8 @@ import (
 // Control is the number of the catalogue's Raft group.
 const Control = shard.Catalog
 
-// DefaultShards is how many shards a new cluster has. A lone server has one.
-const DefaultShards = 8
+// defaultShards is how many shards a new cluster has. A lone server has one.
+const defaultShards = 8
 
 // Config describes a node. Host needs its FS, Dir and Logger, and the rest is optional.
 type Config struct {
@@ -155,5 +155,5 @@ func (n *Node) shardCount() uint32 {
 	if n.config.Peer == nil {
 		return cmp.Or(n.config.Shards, 1)
 	}
-	return cmp.Or(n.config.Shards, DefaultShards)
+	return cmp.Or(n.config.Shards, defaultShards)
 }

@@ -170,12 +170,10 @@ func (n *Node) run(wait bool) error {
 	}
 	ctx, cancel := context.WithTimeout(n.life, joinPatience)
 	defer cancel()
-	if err := n.Changed.Await(ctx, n.Synced); errors.Is(err, context.DeadlineExceeded) {
+	if err = n.Changed.Await(ctx, n.Synced); errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("the cluster has not reached this node at %s: check that --peer or --advertise names an address that the others can dial", n.self.Addr)
-	} else if err != nil {
-		return err
 	}
-	return nil
+	return err
 }
 
 // introduce brings the catalogue and this node's record in it up to date.

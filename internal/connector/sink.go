@@ -37,7 +37,7 @@ func CompileSink(a *app.App, spec *app.Sink, files *protoregistry.Files) (_ *Sin
 	mapping := spec.Map
 	switch spec.Type {
 	case app.HTTP:
-		if !HasSecret(spec.URL) {
+		if !hasSecret(spec.URL) {
 			_, err = ParseHTTP(spec.URL, spec.TLS != nil)
 		}
 	case app.GRPC:

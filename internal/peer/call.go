@@ -7,9 +7,7 @@ import (
 	"io"
 	"math"
 	"net"
-	"sync"
 
-	"github.com/hashicorp/go-msgpack/v2/codec"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -206,30 +204,4 @@ func clientOptions(dial func(context.Context, string) (net.Conn, error)) []grpc.
 		grpc.WithDefaultCallOptions(grpc.ForceCodec(msgpack{}), grpc.MaxCallRecvMsgSize(math.MaxInt32)), grpc.WithDisableRetry(),
 		grpc.WithStaticStreamWindowSize(streamWindow), grpc.WithStaticConnWindowSize(connWindow), grpc.WithWriteBufferSize(socketBuffer),
 	}
-}
-
-// msgpack is the gRPC codec.
-type msgpack struct{}
-
-var (
-	format   = &codec.MsgpackHandle{WriteExt: true}
-	encoders = sync.Pool{New: func() any { return codec.NewEncoderBytes(new([]byte), format) }}
-	decoders = sync.Pool{New: func() any { return codec.NewDecoderBytes([]byte{}, format) }}
-)
-
-func (msgpack) Name() string { return "msgpack" }
-
-func (msgpack) Marshal(v any) ([]byte, error) {
-	e, b := encoders.Get().(*codec.Encoder), make([]byte, 0, 512)
-	defer encoders.Put(e)
-	e.ResetBytes(&b)
-	err := e.Encode(v)
-	return b, err
-}
-
-func (msgpack) Unmarshal(b []byte, v any) error {
-	d := decoders.Get().(*codec.Decoder)
-	defer decoders.Put(d)
-	d.ResetBytes(b)
-	return d.Decode(v)
 }

@@ -41,6 +41,10 @@ type ping struct {
 	Revision uint64 // of the caller's roster
 }
 
+func (m *Mesh) newPing() ping {
+	return ping{Member{ID: m.self, Addr: m.config.Addr}, m.Roster().Revision}
+}
+
 type pong struct {
 	Report Report
 	Roster *Roster // if it is newer
@@ -96,7 +100,7 @@ func (m *Mesh) connect(life context.Context, l *link) {
 	defer giveUp(fault.ErrMoved)
 	for ; ; pause(life, l.hurry) {
 		ctx, cancel := context.WithTimeout(life, pingPatience)
-		answer, err := m.ping.callOn(ctx, conn, ping{Member{ID: m.self, Addr: m.config.Addr}, m.Roster().Revision})
+		answer, err := m.ping.callOn(ctx, conn, m.newPing())
 		cancel()
 		if answer.Roster != nil {
 			m.Adopt(*answer.Roster)
@@ -179,7 +183,7 @@ func (m *Mesh) DiskOf(id shard.NodeID) space.Level {
 
 // Ask returns a node's report as of now.
 func (m *Mesh) Ask(ctx context.Context, id shard.NodeID) (Report, error) {
-	answer, err := m.ping.Call(ctx, id, ping{Member{ID: m.self, Addr: m.config.Addr}, m.Roster().Revision})
+	answer, err := m.ping.Call(ctx, id, m.newPing())
 	return answer.Report, err
 }
 

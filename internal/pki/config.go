@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 )
@@ -48,23 +49,6 @@ func (f Files) Client() (config *tls.Config, err error) {
 	return config, err
 }
 
-// Mutual returns settings, for listening and dialling alike, under which both sides need a certificate of
-// this CA. To dial, set ServerName on a clone.
-func Mutual(own Pair, caCert []byte) (*tls.Config, error) {
-	cert, err := tls.X509KeyPair(own.Cert, own.Key)
-	if err != nil {
-		return nil, fmt.Errorf("read certificate: %w", err)
-	}
-	trusted := x509.NewCertPool()
-	if !trusted.AppendCertsFromPEM(caCert) {
-		return nil, errors.New("read CA: no certificate in PEM")
-	}
-	return &tls.Config{
-		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{cert},
-		RootCAs: trusted, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert,
-	}, nil
-}
-
 func readPool(path, password string) (*x509.CertPool, error) {
 	text, err := readStore(path, password)
 	if err != nil {
@@ -81,7 +65,7 @@ func readPool(path, password string) (*x509.CertPool, error) {
 type renewable struct {
 	files Files
 	mu    sync.Mutex
-	text  []byte
+	saved []byte // the file that cert came from
 	cert  *tls.Certificate
 }
 
@@ -94,8 +78,12 @@ func (f Files) load() (*renewable, error) {
 }
 
 func (r *renewable) read() error {
+	saved, err := os.ReadFile(r.files.Cert)
+	if err == nil && r.cert != nil && bytes.Equal(saved, r.saved) { // opening PKCS#12 is slow by design
+		return nil
+	}
 	pair, err := readPair(r.files.Cert, r.files.Key, r.files.Password)
-	if err != nil || r.cert != nil && bytes.Equal(pair.Cert, r.text) {
+	if err != nil {
 		return err
 	}
 	cert, err := tls.X509KeyPair(pair.Cert, pair.Key)
@@ -105,7 +93,7 @@ func (r *renewable) read() error {
 	if time.Now().After(cert.Leaf.NotAfter) {
 		return fmt.Errorf("certificate %s expired on %s", r.files.Cert, cert.Leaf.NotAfter.Format(time.DateOnly))
 	}
-	r.text, r.cert = pair.Cert, &cert
+	r.saved, r.cert = saved, &cert
 	return nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
+	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/grainmill/grainmill/internal/pki"
 )
@@ -72,7 +73,10 @@ func TestMutual(t *testing.T) {
 		"another host":     {must(ca.IssueNode("n", []string{"127.0.0.2"}, time.Hour)), client, "not 127.0.0.1"},
 		"client as server": {client, client, "127.0.0.1"},
 	} {
-		_, err := handshake(t, must(pki.Mutual(c.server, ca.Cert)), must(pki.Mutual(c.client, ca.Cert)))
+		config, err := save(t, c.client, ca).Client()
+		if err == nil {
+			_, err = handshake(t, must(save(t, c.server, ca).Server()), config)
+		}
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}
@@ -101,6 +105,19 @@ func TestRenewalNeedsNoRestart(t *testing.T) {
 		if got, err := handshake(t, server, client); got != step.want {
 			t.Errorf("served %q, %v; want %q", got, err, step.want)
 		}
+	}
+}
+
+func TestAHandshakeDoesNotOpenAnUnchangedKeyStore(t *testing.T) {
+	ca := must(pki.NewCA("ca", time.Hour))
+	node := must(ca.IssueNode("n", loopback, time.Hour))
+	cert, path := must(tls.X509KeyPair(node.Cert, node.Key)), filepath.Join(t.TempDir(), "node.p12")
+	if err := os.WriteFile(path, must(pkcs12.Modern.Encode(cert.PrivateKey, cert.Leaf, nil, "secret")), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	server := must(pki.Files{Cert: path, Key: path, Password: "secret"}.Server())
+	if allocations := testing.AllocsPerRun(5, func() { must(server.GetCertificate(nil)) }); allocations > 30 {
+		t.Errorf("finding the certificate takes %v allocations", allocations)
 	}
 }
 

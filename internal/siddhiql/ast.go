@@ -100,7 +100,6 @@ const (
 // Query is a query over one stream.
 type Query struct {
 	Pos
-	End         int // the offset just past its last word
 	Annotations []*Annotation
 	Partition   *Partition // nil outside one
 

@@ -122,7 +122,6 @@ func (b *builder) partition(n *partitionNode, annotations []*annotationNode) (qu
 
 func (b *builder) query(n *queryNode, annotations []*annotationNode) *Query {
 	q := &Query{Pos: at(n.Pos), Annotations: b.annotations(annotations), From: n.From.name(), Into: n.Into.name()}
-	q.End = q.Into.End
 	q.Emit = map[string]Emit{"": Current, "current": Current, "expired": Expired, "all": All}[strings.ToLower(n.Emit)]
 	for _, h := range n.Handlers {
 		b.handler(q, h)

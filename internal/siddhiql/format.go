@@ -1,6 +1,7 @@
 package siddhiql
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/grainmill/grainmill/internal/schema"
@@ -41,7 +42,7 @@ func writeFilters(b *strings.Builder, filters []Expr) {
 	}
 }
 
-func join[T interface{ String() string }](items []T) string {
+func join[T fmt.Stringer](items []T) string {
 	parts := make([]string, len(items))
 	for i, item := range items {
 		parts[i] = item.String()

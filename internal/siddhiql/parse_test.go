@@ -108,7 +108,7 @@ func TestFile(t *testing.T) {
 		{sink.Nested[0].Nested[0].Elements[0].Value, `{"a":"{{a}}"}`},
 		{created.Name + " " + created.Elements[1].Key, "sink map.type"},
 		{first.Partition.Keys[1].Field.Text + " " + first.Annotations[0].Elements[0].Value, "b first"},
-		{wholeFile[first.Offset:first.End], "from S insert into #Mid"},
+		{wholeFile[first.Offset:first.Into.End], "from S insert into #Mid"},
 		{wholeFile[first.Into.Offset:first.Into.End], "#Mid"},
 	} {
 		if c[0] != c[1] {

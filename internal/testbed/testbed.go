@@ -29,7 +29,12 @@ var builds struct {
 
 // Main runs a package's tests, and deletes what they built. Call it from TestMain.
 func Main(m *testing.M) {
-	dir, err := os.MkdirTemp("", "grainmill-testbed-")
+	// The go command removes the test binary's directory even after a panic or a time-out.
+	self, err := os.Executable()
+	if err != nil {
+		panic(err)
+	}
+	dir, err := os.MkdirTemp(filepath.Dir(self), "grainmill-testbed-")
 	if err != nil {
 		panic(err)
 	}

@@ -2,7 +2,6 @@ package upgrade
 
 import (
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -94,7 +93,7 @@ func (q *Inspection) Run(db pebble.Reader, logs Logs) (Holdings, error) {
 		outbox := grain.Outbox(q.App, uint32(to))
 		errs = append(errs, grain.MailUses(db, outbox, taken, logs.End(outbox), mailed))
 	}
-	for id := range maps.Keys(mailed) {
+	for id := range mailed {
 		h.Uses[id] = "messages queued"
 	}
 	if q.LosesSubscription {

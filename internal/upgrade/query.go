@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/grainmill/grainmill/internal/app"
@@ -24,7 +25,7 @@ func (p *Plan) changesQuery(table string) bool {
 		names := []string{table, was.Name, strings.TrimSuffix(table, "."+was.Name)}
 		p.needConsent(fmt.Sprintf("query %s has changed\n  was: %s\n  now: %s\nso its state would be discarded: its windows and aggregates, with the rows that they have yet to give, "+
 			"and any events queued or set aside for them. It would go on, empty, from its place in its topic", table, was.Query.Meaning, now), names...)
-		p.drop = append(p.drop[:len(p.drop):len(p.drop)], table) // if consent is missing, the plan goes no further
+		p.drop = append(slices.Clip(p.drop), table) // if consent is missing, the plan goes no further
 	}
 	return true
 }

@@ -108,3 +108,10 @@ func (r *routes) choices(method string, allow func(*inlet) error) string {
 	}
 	return "set " + service.StreamID + " to one of " + list + " (the app's name is optional where only one has that name)"
 }
+
+func (r *routes) sole() *inlet {
+	if len(r.inlets)-len(r.byPath) != 1 {
+		return nil
+	}
+	return r.inlets[slices.IndexFunc(r.inlets, (*inlet).speaksEvents)]
+}

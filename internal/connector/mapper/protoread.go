@@ -3,30 +3,89 @@ package mapper
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/dynamicpb"
+
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/grainmill/grainmill/internal/schema"
 	"github.com/grainmill/grainmill/internal/value"
+	"github.com/grainmill/grainmill/internal/wire"
 )
 
 const maxProtoDepth = 100
 
-// protoWriter writes a message as JSON. Unlike protojson it keeps a 64-bit integer a number, and gives the same
+func (d *Decoder) readProtobuf() error {
+	message := d.spec.Message
+	w := &jsonWriter{names: map[protoreflect.FieldDescriptor]string{}, numbered: map[protoreflect.FieldDescriptor]bool{}}
+	for i, p := range d.picks {
+		var f protoreflect.FieldDescriptor
+		var err error
+		steps := []string{p.Name}
+		if p.property != "" {
+			continue
+		} else if p.path != "" {
+			f, steps, err = matchPath(message, d.spec.Attributes[p.Name])
+		} else if f, err = matchField(message, p.Name); err != nil && (d.spec.spare(p.Name) || d.spec.AllowMissing) {
+			continue
+		}
+		if err == nil && f != nil {
+			err, w.numbered[f] = checkFit(p.Name, p.Type, f), p.Type.Numeric()
+		}
+		switch {
+		case err != nil:
+			return err
+		case p.path != "":
+			d.picks[i].path = joinPath(steps)
+		case len(d.spec.Attributes) > 0 || d.spec.Schema.Index(string(f.Name())) >= 0:
+			if string(f.Name()) != p.Name {
+				d.picks[i].path = joinPath([]string{string(f.Name())})
+			}
+		default:
+			w.names[f] = p.Name
+		}
+	}
+	d.records = func(raw string, emit func(value.Value) error) error {
+		m := dynamicpb.NewMessage(message)
+		if err := unmarshal(raw, m); err != nil {
+			return fmt.Errorf("the message is not a %s: %w", message.FullName(), err)
+		}
+		b, err := w.appendFields(make([]byte, 0, 2*len(raw)+128), m, true)
+		if err != nil {
+			return err
+		}
+		return emit(value.FromValidJSON(wire.View(b)))
+	}
+	return nil
+}
+
+// unmarshal survives protobuf's panic at a dynamic message whose map entry repeats its key under another wire type.
+func unmarshal(raw string, m proto.Message) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%v", p)
+		}
+	}()
+	return proto.UnmarshalOptions{RecursionLimit: maxProtoDepth}.Unmarshal(wire.Bytes(raw), m)
+}
+
+// jsonWriter writes a message as JSON. Unlike protojson it keeps a 64-bit integer a number, and gives the same
 // bytes for the same message, which a repeat under an idempotency key depends on. A double keeps its fraction,
 // which in a topic without a schema is all that tells a sink that it is one.
-type protoWriter struct {
+type jsonWriter struct {
 	names    map[protoreflect.FieldDescriptor]string // of top-level fields that the schema spells otherwise
 	numbered map[protoreflect.FieldDescriptor]bool   // enums that are wanted as numbers
 }
 
-func (w *protoWriter) appendFields(b []byte, m protoreflect.Message, top bool) (_ []byte, err error) {
+func (w *jsonWriter) appendFields(b []byte, m protoreflect.Message, top bool) (_ []byte, err error) {
 	b = append(b, '{')
 	for i, fields := 0, m.Descriptor().Fields(); i < fields.Len() && err == nil; i++ {
 		f := fields.Get(i)
@@ -48,7 +107,7 @@ func (w *protoWriter) appendFields(b []byte, m protoreflect.Message, top bool) (
 	return append(b, '}'), err
 }
 
-func (w *protoWriter) appendList(b []byte, f protoreflect.FieldDescriptor, list protoreflect.List) (_ []byte, err error) {
+func (w *jsonWriter) appendList(b []byte, f protoreflect.FieldDescriptor, list protoreflect.List) (_ []byte, err error) {
 	b = append(b, '[')
 	for i := 0; i < list.Len() && err == nil; i++ {
 		if i > 0 {
@@ -59,7 +118,7 @@ func (w *protoWriter) appendList(b []byte, f protoreflect.FieldDescriptor, list 
 	return append(b, ']'), err
 }
 
-func (w *protoWriter) appendMap(b []byte, f protoreflect.FieldDescriptor, entries protoreflect.Map) (_ []byte, err error) {
+func (w *jsonWriter) appendMap(b []byte, f protoreflect.FieldDescriptor, entries protoreflect.Map) (_ []byte, err error) {
 	byKey := make(map[string]protoreflect.Value, entries.Len())
 	for key, v := range entries.Range {
 		byKey[key.String()] = v
@@ -73,7 +132,7 @@ func (w *protoWriter) appendMap(b []byte, f protoreflect.FieldDescriptor, entrie
 	return append(b, '}'), nil
 }
 
-func (w *protoWriter) appendValue(b []byte, f protoreflect.FieldDescriptor, v protoreflect.Value) ([]byte, error) {
+func (w *jsonWriter) appendValue(b []byte, f protoreflect.FieldDescriptor, v protoreflect.Value) ([]byte, error) {
 	switch f.Kind() {
 	case protoreflect.BoolKind:
 		return strconv.AppendBool(b, v.Bool()), nil
