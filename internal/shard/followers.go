@@ -15,7 +15,8 @@ type follower struct {
 	match    uint64    // it has the log up to here
 	snapshot uint64    // it was last sent the state at this entry
 	heard    time.Time // its last reply
-	failing  bool      // the last heartbeat got no reply
+	failing  time.Time // since when its heartbeats have got no reply; zero if the last got one
+	reported bool      // as unreachable
 }
 
 // followers tracks the other members during one term. Raft keeps the like, but
@@ -68,7 +69,7 @@ func (f *followers) best(members []Member) (id NodeID) {
 	for _, m := range members {
 		state := f.get(m.ID)
 		ahead := state.match > most.match || state.match == most.match && state.heard.After(most.heard)
-		if m.Voter && !state.failing && ahead {
+		if m.Voter && state.failing.IsZero() && ahead {
 			id, most = m.ID, state
 		}
 	}

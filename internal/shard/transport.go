@@ -91,12 +91,18 @@ func (t *transport) append(to NodeID, req *raft.AppendEntriesRequest, resp *raft
 	return nil
 }
 
-// heartbeat also logs when a follower goes away or comes back.
+// heartbeat also logs when a follower stays away or comes back. A new one takes a moment to open its replica.
 func (t *transport) heartbeat(to NodeID, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	err := redial(func() error { return t.append(to, req, resp) })
 	changed := false
 	t.node.followers.update(to, req.Term, func(f *follower) {
-		changed, f.failing = f.failing != (err != nil), err != nil
+		if err == nil {
+			f.failing = time.Time{}
+		} else if f.failing.IsZero() {
+			f.failing = time.Now()
+		}
+		away := err != nil && time.Since(f.failing) >= absentAfter
+		changed, f.reported = f.reported != away, away
 	})
 	if changed && err == nil {
 		t.logger.Info("a replica is reachable again", "node", to)

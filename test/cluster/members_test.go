@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -36,6 +37,9 @@ func TestLoneServerBecomesACluster(t *testing.T) {
 	c.Add()
 	if status := c.Settle(); len(status.Shards) != 2 || len(status.Shards[0].Replicas) != 3 || len(status.Shards[1].Replicas) != 3 {
 		t.Fatalf("the cluster is %+v", status)
+	}
+	if log := first.Stderr(); strings.Contains(log, "cannot reach a replica") {
+		t.Errorf("nodes that joined were reported as unreachable:\n%s", log)
 	}
 	first.Kill()
 	count(t, c.Client(), 2)
