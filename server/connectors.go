@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/auth"
 	rpc "github.com/grainmill/grainmill/internal/connector/service"
 	"github.com/grainmill/grainmill/internal/connector/sink"
 	"github.com/grainmill/grainmill/internal/connector/source"
@@ -20,7 +21,7 @@ func init() {
 	}
 }
 
-func allowEvent(ctx context.Context, right source.Right, app string) error {
+func allowEvent(ctx context.Context, right auth.Right, app string) error {
 	return callerOf(ctx).holds(right, app)
 }
 
@@ -34,8 +35,9 @@ func (s *Server) connectors() []turn.Provider {
 
 func (s *Server) startSources() {
 	s.sources = source.Start(source.Config{
-		Engine: s.engine, Logger: s.config.Logger, LookupEnv: os.LookupEnv, Stopping: s.stopping, WriteError: writeError,
-		Authorize: func(addr net.Addr, authorization string, right source.Right, app string) error {
+		Engine: s.engine, Changed: &s.engine.Node().Changed,
+		Logger: s.config.Logger, LookupEnv: os.LookupEnv, Stopping: s.stopping, WriteError: writeError,
+		Authorize: func(addr net.Addr, authorization string, right auth.Right, app string) error {
 			return s.Authorize(addr, Credentials{Authorization: authorization}, right, app)
 		},
 	})

@@ -2,6 +2,7 @@ package connector_test
 
 import (
 	"fmt"
+	"net"
 	"slices"
 	"testing"
 
@@ -46,4 +47,23 @@ func TestConnectorsInACluster(t *testing.T) {
 		equal(t, []string{member(answer, "payload")}, fmt.Sprintf(`{"event":%s}`, payload))
 	}
 	r.check(b, 3*each+12)
+}
+
+func TestPortsFollowADeployOnAnotherNode(t *testing.T) {
+	t.Parallel()
+	config := server.Config{Peer: testbed.FreeAddr(t), Shards: 1, AdminToken: "a-token-that-is-long-enough-for-a-test"}
+	first := start(t, config)
+	config.Peer, config.Join = testbed.FreeAddr(t), first.Addr()
+	second, addr := start(t, config), testbed.FreeAddr(t)
+	const topics = "topics: [{topic_name: t}]\n"
+	check(t, first.deploy(topics+"sources: [{source_name: in, type: http, url: 'http://%s/in', topic_name: t}]", addr))
+	listens := func() bool { // it sends no request, which would make the node look for itself
+		conn, err := net.Dial("tcp", addr)
+		return err == nil && conn.Close() == nil
+	}
+	if !listens() {
+		t.Fatal("the source does not listen")
+	}
+	check(t, second.deploy(topics))
+	testbed.Eventually(t, "the port to close", func() bool { return !listens() })
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/connector/frame"
 	"github.com/grainmill/grainmill/internal/connector/service"
 	"github.com/grainmill/grainmill/internal/fault"
@@ -37,7 +38,7 @@ type call struct {
 
 // RegisterEventService serves EventService on the server's own gRPC port, which needs frame.Codec. Allow says
 // whether the caller in a context has a right on an app.
-func (s *Sources) RegisterEventService(g *grpc.Server, allow func(ctx context.Context, right Right, app string) error) {
+func (s *Sources) RegisterEventService(g *grpc.Server, allow func(ctx context.Context, right auth.Right, app string) error) {
 	handler := func(method string) grpc.StreamHandler {
 		return func(_ any, stream grpc.ServerStream) error {
 			c := &call{sources: s, life: s.Stopping, stream: stream, events: true}

@@ -20,6 +20,7 @@ import (
 	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
+	"github.com/grainmill/grainmill/internal/notify"
 	"github.com/grainmill/grainmill/internal/value"
 )
 
@@ -32,38 +33,38 @@ type Engine interface {
 	Invoke(ctx context.Context, c engine.Call) (value.Value, error)
 }
 
-// Right is what a caller needs on a source's app.
-type Right = auth.Right
-
 // Config is the surroundings of a node's sources.
 type Config struct {
 	Engine    Engine
+	Changed   *notify.Signal // fires when its apps may have changed
 	Logger    *slog.Logger
 	LookupEnv func(string) (string, bool)
 	Stopping  context.Context // ends the streams, which would never end by themselves
 	// Authorize checks the Authorization header of a request to a source's own port.
-	Authorize  func(addr net.Addr, authorization string, right Right, app string) error
+	Authorize  func(addr net.Addr, authorization string, right auth.Right, app string) error
 	WriteError func(http.ResponseWriter, error)
 }
 
-const (
-	followEvery = 100 * time.Millisecond // how soon a deploy on another node is noticed
-	retryEvery  = time.Second            // and a port that has come free
-)
+// retryEvery is how soon a port that has come free is noticed.
+const retryEvery = time.Second
 
 // Sources keeps a node's ports in step with its apps.
 type Sources struct {
 	Config
-	shared   atomic.Pointer[routes] // of the server's own port
+	shared   atomic.Pointer[routes]   // of the server's own port
+	apps     atomic.Pointer[versions] // whose routes are in place
 	problems atomic.Pointer[map[string][]string]
+	retry    *time.Timer // runs while a port is wanted and not open
 	running  sync.WaitGroup
 
-	mu      sync.Mutex
-	apps    map[version]*compiled
-	ports   map[uint16]*port
-	synced  time.Time
-	standby bool // another node of this machine has a port, which this one takes if it comes free
+	changing sync.Mutex // held through a deploy, so nothing that follows one may wait for it
+
+	mu       sync.Mutex
+	ports    map[uint16]*port
+	reserved map[netip.AddrPort]net.Listener // for the deploy that is under way
 }
+
+type versions map[version]*compiled
 
 type version struct {
 	app    uint32
@@ -88,19 +89,28 @@ func (s *Sources) compile(a *app.App) *compiled {
 
 // Start opens the ports of the engine's apps. One that cannot be opened shows in Problems, and is tried again.
 func Start(c Config) *Sources {
-	s := &Sources{Config: c, ports: map[uint16]*port{}}
+	s := &Sources{Config: c, retry: time.NewTimer(retryEvery), ports: map[uint16]*port{}, reserved: map[netip.AddrPort]net.Listener{}}
+	s.apps.Store(new(versions))
 	s.problems.Store(new(map[string][]string))
-	s.sync(nil)
-	s.running.Go(func() {
-		for tick := time.Tick(followEvery); ; s.catchUp() {
-			select {
-			case <-tick:
-			case <-c.Stopping.Done():
-				return
-			}
-		}
-	})
+	s.sync()
+	s.running.Go(s.follow)
 	return s
+}
+
+func (s *Sources) follow() {
+	for {
+		changed := s.Changed.Next()
+		s.catchUp()
+		select {
+		case <-changed:
+		case <-s.retry.C:
+			s.mu.Lock()
+			s.sync()
+			s.mu.Unlock()
+		case <-s.Stopping.Done():
+			return
+		}
+	}
 }
 
 // Close returns once the ports are closed and their calls have ended. End Config.Stopping first.
@@ -116,42 +126,52 @@ func (s *Sources) Close() {
 // Problems says why sources of an app do not listen.
 func (s *Sources) Problems(app string) []string { return (*s.problems.Load())[app] }
 
-// catchUp follows a deploy that another node has taken. It is cheap, so requests do not wait for the next tick.
+// catchUp returns once the routes are those of the engine's apps. Each request calls it, since one may come
+// after a deploy has returned and before follow has woken.
 func (s *Sources) catchUp() {
-	if !s.mu.TryLock() { // whoever holds it syncs
+	if !s.behind() {
 		return
 	}
+	s.mu.Lock()
 	defer s.mu.Unlock()
-	apps := s.Engine.Apps()
-	if len(apps) != len(s.apps) || (s.standby || len(*s.problems.Load()) > 0) && time.Since(s.synced) > retryEvery ||
-		slices.ContainsFunc(apps, func(a *app.App) bool { return s.apps[version{a.ID, a.Version}] == nil }) {
-		s.sync(nil)
+	if s.behind() {
+		s.sync()
 	}
+}
+
+func (s *Sources) behind() bool {
+	apps, known := s.Engine.Apps(), *s.apps.Load()
+	return len(apps) != len(known) || slices.ContainsFunc(apps, func(a *app.App) bool { return known[version{a.ID, a.Version}] == nil })
 }
 
 // Change runs a deploy of next, or with nil a removal. It takes the version's new ports first, and refuses it if
 // it cannot. Nothing that listens is disturbed unless the change goes through.
 func (s *Sources) Change(next *app.App, change func() error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	reserved := map[netip.AddrPort]net.Listener{}
-	defer func() {
-		for _, unused := range reserved {
-			unused.Close()
-		}
-	}()
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	defer s.endChange()
 	if next != nil {
-		if err := s.reserve(next, reserved); err != nil {
+		if err := s.reserve(next); err != nil {
 			return fault.Refused.Errorf("deploy of %s refused: %w", next.Name, err)
 		}
 	}
-	err := change()
-	s.sync(reserved)
-	return err
+	return change()
 }
 
-func (s *Sources) reserve(next *app.App, reserved map[netip.AddrPort]net.Listener) error {
-	others := slices.DeleteFunc(slices.Collect(maps.Values(s.apps)), func(c *compiled) bool { return c.name == next.Name })
+func (s *Sources) endChange() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sync()
+	for _, unused := range s.reserved {
+		unused.Close()
+	}
+	clear(s.reserved)
+}
+
+func (s *Sources) reserve(next *app.App) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	others := slices.DeleteFunc(slices.Collect(maps.Values(*s.apps.Load())), func(c *compiled) bool { return c.name == next.Name })
 	l := s.layOut(append(others, s.compile(next)))
 	for number, r := range l.ports {
 		i := slices.IndexFunc(r.inlets, func(in *inlet) bool { return in.app == next.Name })
@@ -165,7 +185,7 @@ func (s *Sources) reserve(next *app.App, reserved map[netip.AddrPort]net.Listene
 			addr = netip.AddrPortFrom(addr.Addr(), 0)
 		}
 		if listener, err := s.Engine.Listen(addr); err == nil {
-			reserved[addr] = listener
+			s.reserved[addr] = listener
 		} else if !errors.Is(err, engine.ErrNeighbourListens) {
 			l.fail(r.inlets[i], fmt.Errorf("%w; free the port or name another", err))
 		}
@@ -173,18 +193,18 @@ func (s *Sources) reserve(next *app.App, reserved map[netip.AddrPort]net.Listene
 	return errors.Join(l.problems[next.Name]...)
 }
 
-// sync opens, changes and closes ports. It takes the listeners that it uses out of reserved.
-func (s *Sources) sync(reserved map[netip.AddrPort]net.Listener) {
-	current, apps := map[version]*compiled{}, []*compiled(nil)
+// sync opens, changes and closes ports. It needs mu.
+func (s *Sources) sync() {
+	known, current, apps := *s.apps.Load(), versions{}, []*compiled(nil)
 	for _, a := range s.Engine.Apps() {
 		v := version{a.ID, a.Version}
-		if current[v] = s.apps[v]; current[v] == nil {
+		if current[v] = known[v]; current[v] == nil {
 			current[v] = s.compile(a)
 		}
 		apps = append(apps, current[v])
 	}
 	l := s.layOut(apps)
-	s.apps, s.synced, s.standby = current, time.Now(), false
+	s.retry.Stop()
 	s.shared.Store(l.shared)
 	for number, p := range s.ports {
 		if r := l.ports[number]; r == nil || r.inlets[0].place.socket != p.socket {
@@ -192,18 +212,22 @@ func (s *Sources) sync(reserved map[netip.AddrPort]net.Listener) {
 		}
 	}
 	for number, r := range l.ports {
-		if err := s.openPort(number, r, reserved); errors.Is(err, engine.ErrNeighbourListens) {
-			s.standby = true
+		if err := s.openPort(number, r); errors.Is(err, engine.ErrNeighbourListens) {
+			s.retry.Reset(retryEvery) // to take over if that node ends
 		} else if err != nil {
 			for _, in := range r.inlets {
 				l.fail(in, err)
 			}
 		}
 	}
+	if len(l.problems) > 0 {
+		s.retry.Reset(retryEvery)
+	}
 	s.report(l.problems)
+	s.apps.Store(&current)
 }
 
-func (s *Sources) openPort(number uint16, r *routes, reserved map[netip.AddrPort]net.Listener) (err error) {
+func (s *Sources) openPort(number uint16, r *routes) (err error) {
 	if p := s.ports[number]; p != nil {
 		p.routes.Store(r)
 		return nil
@@ -212,8 +236,8 @@ func (s *Sources) openPort(number uint16, r *routes, reserved map[netip.AddrPort
 		return nil
 	}
 	place := r.inlets[0].place
-	p := &port{Sources: s, socket: place.socket, listener: reserved[place.addr]}
-	if delete(reserved, place.addr); p.listener == nil {
+	p := &port{Sources: s, socket: place.socket, listener: s.reserved[place.addr]}
+	if delete(s.reserved, place.addr); p.listener == nil {
 		if p.listener, err = s.Engine.Listen(place.addr); err != nil {
 			return err
 		}
