@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -17,6 +18,7 @@ import (
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/limit"
+	"github.com/grainmill/grainmill/internal/space"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
@@ -63,8 +65,21 @@ func (s *Server) deploy(ctx context.Context, d engine.Deployment) (*pb.App, erro
 	return api.EncodeApp(deployed), nil
 }
 
+// uploadDirs names the directories of uploads. They are in the data directory, where the next start finds
+// what a killed server has left.
+const uploadDirs = "deploy-*.incoming"
+
+func (s *Server) removeUploads() error {
+	left, err := fs.Glob(os.DirFS(s.config.Data), uploadDirs)
+	for _, name := range left {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(s.config.Data, name)))
+	}
+	return err
+}
+
 // upload is a version of an app that is arriving over the network.
 type upload struct {
+	disk     *space.Gauge
 	app      *app.App
 	dir      string
 	binaries []string
@@ -72,7 +87,7 @@ type upload struct {
 	written  int // to last
 }
 
-func newUpload(ctx context.Context, name string, source, descriptors []byte) (*upload, error) {
+func (s *Server) newUpload(ctx context.Context, name string, source, descriptors []byte) (*upload, error) {
 	a, err := appfile.ParseUpload(name, source, descriptors)
 	if err != nil {
 		return nil, err
@@ -80,8 +95,8 @@ func newUpload(ctx context.Context, name string, source, descriptors []byte) (*u
 	if err := callerOf(ctx).holds(auth.Admin, a.Name); err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "grainmill-upload-")
-	return &upload{app: a, dir: dir}, err
+	dir, err := os.MkdirTemp(s.config.Data, uploadDirs)
+	return &upload{disk: s.engine.Node().Disk(), app: a, dir: dir}, err
 }
 
 // nextBinary makes Write go to the next plugin.
@@ -101,6 +116,9 @@ func (u *upload) nextBinary() (err error) {
 func (u *upload) Write(data []byte) (int, error) {
 	if u.written += len(data); u.written > limit.Plugin {
 		return 0, fault.Invalid.Errorf("a plugin's binary is over the limit of %d bytes", limit.Plugin)
+	}
+	if int64(len(data)) > u.disk.Spare() {
+		return 0, fault.Full.Errorf("the server's disk is too full for a plugin's binary")
 	}
 	return u.last.Write(data)
 }
@@ -142,7 +160,7 @@ func (a *admin) Deploy(stream pb.Admin_DeployServer) error {
 	if definition == nil {
 		return fault.Invalid.Errorf("a deploy begins with its definition")
 	}
-	u, err := newUpload(stream.Context(), definition.Name, definition.Source, definition.Descriptors)
+	u, err := a.server.newUpload(stream.Context(), definition.Name, definition.Source, definition.Descriptors)
 	if err != nil {
 		return err
 	}

@@ -74,7 +74,7 @@ func (r *request) deploy() (any, error) {
 	if err != nil {
 		return nil, fault.Invalid.Errorf("read form: %w", err)
 	}
-	u, err := newUpload(r.ctx, name, source, descriptors)
+	u, err := r.server.newUpload(r.ctx, name, source, descriptors)
 	if err != nil {
 		return nil, err
 	}

@@ -134,7 +134,7 @@ func (s *Server) open() (err error) {
 	if s.engine, err = engine.Open(config); err != nil {
 		return err
 	}
-	if err := s.refuseSecondCluster(); err != nil {
+	if err := cmp.Or(s.refuseSecondCluster(), s.removeUploads()); err != nil {
 		return err
 	}
 	go func() {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"iter"
 	"log/slog"
 	"path/filepath"
 	"reflect"
@@ -156,7 +155,7 @@ func (b *bed) status() client.Status {
 // grains shows a table as key=value pairs.
 func (b *bed) grains(table string) string {
 	b.t.Helper()
-	return show(collect(b.t, b.table(table).Scan(b.ctx, client.Range{})), func(e client.Entry) string { return e.Key + "=" + plain(e.Value) })
+	return show(testbed.Collect(b.t, b.table(table).Scan(b.ctx, client.Range{})), func(e client.Entry) string { return e.Key + "=" + plain(e.Value) })
 }
 
 // log shows the list that note appends to, which is empty if there is no such grain.
@@ -165,17 +164,17 @@ func (b *bed) log(table, key string) string {
 	if _, err := b.table(table).Get(b.ctx, key); errors.Is(err, client.ErrNotFound) {
 		return ""
 	}
-	return show(collect(b.t, b.table(table).ListRange(b.ctx, key, "log", 0)), func(i client.Item) string { return plain(i.Value) })
+	return show(testbed.Collect(b.t, b.table(table).ListRange(b.ctx, key, "log", 0)), func(i client.Item) string { return plain(i.Value) })
 }
 
 func (b *bed) events(topic string) []client.LoggedEvent {
 	b.t.Helper()
-	return collect(b.t, b.topic(topic).Read(b.ctx, client.Oldest()))
+	return testbed.Collect(b.t, b.topic(topic).Read(b.ctx, client.Oldest()))
 }
 
 func (b *bed) dead() []client.DeadLetter {
 	b.t.Helper()
-	return collect(b.t, b.client.DeadLetters(b.ctx, appName))
+	return testbed.Collect(b.t, b.client.DeadLetters(b.ctx, appName))
 }
 
 // note is the action that appends its payload to the grain's log.
@@ -214,21 +213,7 @@ func show[T any](items []T, one func(T) string) string {
 	return strings.Join(shown, " ")
 }
 
-func collect[T any](t *testing.T, items iter.Seq2[T, error]) (all []T) {
-	t.Helper()
-	for item, err := range items {
-		check(t, err)
-		all = append(all, item)
-	}
-	return all
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testbed.Check
 
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()

@@ -1,12 +1,18 @@
 package test
 
 import (
+	"io"
+	"mime/multipart"
+	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/handler"
+	"github.com/grainmill/grainmill/internal/testbed"
+	"github.com/grainmill/grainmill/internal/testbed/demo"
 	"github.com/grainmill/grainmill/server"
 )
 
@@ -36,4 +42,31 @@ func TestDataDirectoryIsLockedAndHasAFormat(t *testing.T) {
 	check(t, os.WriteFile(path, format, 0o600))
 	b.open()
 	equal(t, "the log", b.log("t", "k"), "kept")
+}
+
+func TestAStartDeletesTheUploadOfAKilledServer(t *testing.T) {
+	t.Parallel()
+	s := testbed.Start(t, "serve")
+	body, sending := io.Pipe()
+	defer sending.Close()
+	form := multipart.NewWriter(sending)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+s.HTTPAddr+"/v1/apps", body)
+	check(t, err)
+	request.Header = http.Header{"Authorization": {"Bearer " + s.Token()}, "Content-Type": {form.FormDataContentType()}}
+	go func() {
+		if response, err := http.DefaultClient.Do(request); err == nil {
+			response.Body.Close()
+		}
+	}()
+	check(t, form.WriteField("app", demo.YAML))
+	check(t, form.WriteField("plugin", strings.Repeat("x", 1<<16)))
+	uploaded := func() bool {
+		files, err := filepath.Glob(filepath.Join(s.Data, "deploy-*", "*"))
+		check(t, err)
+		return len(files) > 0
+	}
+	testbed.Eventually(t, "the start of the binary", uploaded)
+	s.Kill()
+	s.Restart()
+	equal(t, "whether it is still there", uploaded(), false)
 }

@@ -108,7 +108,7 @@ func TestDeploysUnderLoadLoseAndDoubleNothing(t *testing.T) {
 	done.Store(true)
 	load.Wait()
 	b.wait()
-	for _, e := range collect(t, b.table("t").Scan(b.ctx, client.Range{To: "called"})) {
+	for _, e := range testbed.Collect(t, b.table("t").Scan(b.ctx, client.Range{To: "called"})) {
 		equal(t, "the count of "+e.Key, e.Value.Int(), crowds.Load())
 	}
 	equal(t, "the version", b.status().Version, 6)

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"runtime"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -208,28 +207,10 @@ func TestBatchActionBlamesOnlyTheGuiltyMessage(t *testing.T) {
 	equal(t, "the dead letters", show(b.dead(), func(l client.DeadLetter) string { return plain(l.Payload) }), "bad")
 }
 
-// logbook keeps what is logged.
-type logbook struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *logbook) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(line)
-}
-
-func (l *logbook) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
 func TestConfigInitLoggerAndMetrics(t *testing.T) {
 	alone(t)
 	t.Parallel()
-	var log logbook
+	var log testbed.Log
 	versions := make(chan context.Context, 2)
 	configured := func(greeting string) string {
 		return strings.Replace(oneTable(""), "type: go", "type: go\n        config: {greeting: "+greeting+"}", 1)

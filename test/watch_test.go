@@ -13,6 +13,7 @@ import (
 
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/handler"
+	"github.com/grainmill/grainmill/internal/testbed"
 )
 
 func TestScansAgreeWithASortedList(t *testing.T) {
@@ -40,8 +41,8 @@ func TestScansAgreeWithASortedList(t *testing.T) {
 			return !strings.HasPrefix(key, r.Prefix) || key < r.From || r.To != "" && key >= r.To
 		}), strconv.Quote)
 		quote := func(e client.Entry) string { return strconv.Quote(e.Key) }
-		equal(t, fmt.Sprintf("the grains in %#v", r), show(collect(t, b.table("plain").Scan(b.ctx, r)), quote), want)
-		equal(t, fmt.Sprintf("the entries in %#v", r), show(collect(t, b.table("plain").MapRange(b.ctx, keys[0], "m", r)), quote), want)
+		equal(t, fmt.Sprintf("the grains in %#v", r), show(testbed.Collect(t, b.table("plain").Scan(b.ctx, r)), quote), want)
+		equal(t, fmt.Sprintf("the entries in %#v", r), show(testbed.Collect(t, b.table("plain").MapRange(b.ctx, keys[0], "m", r)), quote), want)
 	}
 }
 

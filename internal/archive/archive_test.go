@@ -13,14 +13,10 @@ import (
 
 	"github.com/grainmill/grainmill/internal/archive"
 	"github.com/grainmill/grainmill/internal/archive/part"
+	"github.com/grainmill/grainmill/internal/testbed"
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testbed.Check
 
 func encode(t testing.TB, parts ...archive.Part) []byte {
 	var h archive.Header

@@ -20,12 +20,7 @@ func TestMain(m *testing.M) { testbed.Main(m) }
 
 const opening = 1_000_000
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testbed.Check
 
 // sample returns a sample's app.yaml with its plugin built, after replacing each old text with a new one.
 func sample(t *testing.T, name string, oldNew ...string) string {

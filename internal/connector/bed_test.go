@@ -38,12 +38,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testbed.Check
 
 func equal(t *testing.T, got []string, want ...string) {
 	t.Helper()
@@ -76,24 +71,7 @@ type bed struct {
 	config server.Config
 	client *client.Client
 	ctx    context.Context
-	log    lockedText
-}
-
-type lockedText struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lockedText) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *lockedText) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
+	log    testbed.Log
 }
 
 func start(t *testing.T, config server.Config) *bed {
@@ -143,12 +121,8 @@ func (b *bed) append(topic string, payloads ...string) {
 	check(b.T, b.client.Topic("app", topic).Append(b.ctx, events...))
 }
 
-func (b *bed) events(topic string) (events []client.LoggedEvent) {
-	for e, err := range b.client.Topic("app", topic).Read(b.ctx, client.Oldest()) {
-		check(b.T, err)
-		events = append(events, e)
-	}
-	return events
+func (b *bed) events(topic string) []client.LoggedEvent {
+	return testbed.Collect(b, b.client.Topic("app", topic).Read(b.ctx, client.Oldest()))
 }
 
 func (b *bed) read(topic string) (payloads []string) {
@@ -176,12 +150,8 @@ func (b *bed) drain() {
 	testbed.Eventually(b, "the sinks", func() bool { return must(b.client.Settle(b.ctx, "app")).BlockedCount == 0 })
 }
 
-func (b *bed) dead() (letters []client.DeadLetter) {
-	for letter, err := range b.client.DeadLetters(b.ctx, "app") {
-		check(b.T, err)
-		letters = append(letters, letter)
-	}
-	return letters
+func (b *bed) dead() []client.DeadLetter {
+	return testbed.Collect(b, b.client.DeadLetters(b.ctx, "app"))
 }
 
 func (b *bed) retryDead() {

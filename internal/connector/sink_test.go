@@ -396,7 +396,7 @@ func TestIdleTimeoutAndTerminationWait(t *testing.T) {
 
 func TestSecretsAreSentAndNeverShown(t *testing.T) {
 	t.Setenv("CONNECTOR_TOKEN", "s3cret{{n}}")
-	var requests lockedText
+	var requests testbed.Log
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintln(&requests, r.Method, r.URL, r.Header)
 		_, password, _ := r.BasicAuth()

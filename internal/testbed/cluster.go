@@ -81,9 +81,7 @@ func (n *Node) Restart() {
 	}
 	if n.Server.Restart(args...); n.ID == "" {
 		status, err := n.Status(Context(n.t))
-		if err != nil {
-			n.t.Fatal(err)
-		}
+		Check(n.t, err)
 		n.ID = status.Self
 	}
 }

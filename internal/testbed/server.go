@@ -51,9 +51,7 @@ func (s *Server) TokenFile() string { return filepath.Join(s.Data, "admin.token"
 func (s *Server) Token() string {
 	s.t.Helper()
 	text, err := os.ReadFile(s.TokenFile())
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	Check(s.t, err)
 	return strings.TrimSpace(string(text))
 }
 
@@ -67,9 +65,7 @@ func (s *Server) Client(options ...client.Option) *client.Client {
 func Dial(t testing.TB, addr string, options ...client.Option) *client.Client {
 	t.Helper()
 	c, err := client.Dial(addr, options...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	Check(t, err)
 	t.Cleanup(func() {
 		ended, end := context.WithCancel(context.Background())
 		end()

@@ -92,11 +92,11 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /var/lib/grainmill}
             - {name: credentials, mountPath: /etc/grainmill, readOnly: true}
-            - {name: uploads, mountPath: /tmp}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - name: credentials
           secret: {secretName: grainmill, defaultMode: 0o440}
-        - name: uploads
+        - name: tmp
           emptyDir: {}
   volumeClaimTemplates:
     - metadata:

@@ -84,12 +84,7 @@ func TestFaults(t *testing.T) {
 	t.Logf("seed %d, in %.0f s: %v", *seed, time.Since(began).Seconds(), counts)
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testbed.Check
 
 func (w *world) join() *testbed.Node {
 	n := w.cluster.NewNode()

@@ -16,12 +16,7 @@ import (
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testbed.Check
 
 // version returns a deployment of the demo app. Each mark gives it another binary.
 func version(t *testing.T, mark string) client.Deployment {

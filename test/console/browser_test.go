@@ -22,12 +22,7 @@ var screenshots = flag.String("screenshots", "", "save a picture of each view in
 // reboundHost resolves to loopback in the test's browser, where no other name resolves at all.
 const reboundHost = "rebound.test"
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testbed.Check
 
 func startBrowser(t *testing.T) context.Context {
 	path, err := exec.LookPath("chromium")
