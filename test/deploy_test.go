@@ -46,11 +46,10 @@ func TestDeployThatWouldStrandAnythingNeedsConsent(t *testing.T) {
 			r.invoke("t", "k", "start", none)
 			r.write("plain", engine.Write{Key: "k", Op: wire.SetValue, Value: handler.Int(1)})
 			next := strings.Replace(base, change.old, change.new, 1)
-			for _, drop := range [][]string{nil, {"in"}} {
-				err := r.deploy(next, drop...)
-				equal(t, "the class of the error", fault.ClassOf(err), fault.Refused)
-				wantText(t, err.Error(), change.want, "--drop "+change.drop)
-			}
+			err := r.deploy(next)
+			equal(t, "the class of the error", fault.ClassOf(err), fault.Refused)
+			wantText(t, err.Error(), change.want, "--drop "+change.drop)
+			wantText(t, fmt.Sprint(r.deploy(next, change.drop, "in")), `--drop "in" matches nothing`, change.drop)
 			r.append("in", "k", handler.Text("still"))
 			status := r.pass(0)
 			equal(t, "what the old version holds", fmt.Sprintln(r.log("t", "k"), r.keys("plain"), r.payloads("out"), status.BlockedCount, status.DeadCount),
@@ -58,7 +57,11 @@ func TestDeployThatWouldStrandAnythingNeedsConsent(t *testing.T) {
 
 			check(t, r.deploy(next, change.drop))
 			r.pass(0)
-			check(t, r.deploy(base, change.drop))
+			if strings.HasSuffix(name, " key") {
+				check(t, r.deploy(base, change.drop))
+			} else {
+				check(t, r.deploy(base))
+			}
 			equal(t, "the table is empty", r.keys("plain") == "", change.drop == "plain")
 			equal(t, "the topic is empty", r.payloads("out") == "", change.drop == "out")
 			equal(t, "the grain goes on", r.pass(0).BlockedCount == 0, change.drop == "t.stuck")

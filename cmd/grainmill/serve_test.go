@@ -56,6 +56,8 @@ func TestDeploy(t *testing.T) {
 	without := testbed.DemoApp(t, "  - table_name: plain\n", "")
 	s.fails("", "deploy "+without+admin, "plain")
 	s.fails("", "deploy "+testbed.DemoApp(t, "action_name: echo", "action_name: missing")+admin, "missing")
+	s.fails("", "deploy "+without+" --drop plain,plian"+admin, `--drop "plian" matches nothing that this version removes, which is: plain`)
+	s.fails("", "deploy "+testbed.DemoApp(t)+" --drop plain"+admin, `--drop "plain" matches nothing`, "leave it out")
 	s.prints("", "get demo plain a", "1")
 	s.Must("", strings.Fields("deploy "+without+" --drop plain"+admin)...)
 	s.fails("", "get demo plain a", `no table "plain"`)

@@ -168,6 +168,9 @@ func (d *deploy) run(ctx context.Context) error {
 		return err
 	}
 	plan, err := upgrade.NewPlan(d.old.App, d.next, d.state.LastID, d.Drop)
+	if err == nil {
+		err = checkDrop(plan, d.Drop)
+	}
 	if err != nil {
 		return d.refusal(err)
 	}
