@@ -30,6 +30,15 @@ func TestSDK(t *testing.T) {
 		t.Fatal(err)
 	}
 
+	// So is each module that it imports on some system, and no other.
+	imported := term.must(`for os in linux darwin; do for cgo in 0 1; do
+		GOOS=$os CGO_ENABLED=$cgo go list -deps -f '{{with .Module}}{{.Path}}{{end}}' ` + sdk + "client " + sdk + "handler/... || exit; done; done")
+	for _, required := range regexp.MustCompile(`(?m)^\t(\S+) v`).FindAllStringSubmatch(term.read("go.mod"), -1) {
+		if !strings.Contains(imported, required[1]+"\n") {
+			t.Errorf("the SDK does not need %s: add it to notForSDK in internal/scaffold", required[1])
+		}
+	}
+
 	mod, sum := term.read("go.mod"), term.read("go.sum")
 	term.must(`touch grainmill-sdk/handler/stale.go && rm go.sum && go mod edit -require github.com/hashicorp/raft@v1.0.0 -droprequire gopkg.in/yaml.v3
 		grainmill sdk && test ! -e grainmill-sdk/handler/stale.go`)

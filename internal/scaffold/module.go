@@ -15,6 +15,26 @@ import (
 	"golang.org/x/mod/semver"
 )
 
+// notForSDK is the requirements that only the server, the command and tests have. The go command cannot be asked,
+// and the binary's own list of modules lacks those that the SDK needs with cgo.
+var notForSDK = []string{
+	"github.com/anishathalye/porcupine",
+	"github.com/chromedp/cdproto",
+	"github.com/chromedp/chromedp",
+	"github.com/creack/pty",
+	"github.com/go-json-experiment/json",
+	"github.com/google/jsonschema-go",
+	"github.com/inconshreveable/mousetrap",
+	"github.com/mitchellh/colorstring",
+	"github.com/rivo/uniseg",
+	"github.com/schollz/progressbar/v3",
+	"github.com/spf13/cobra",
+	"github.com/spf13/pflag",
+	"golang.org/x/mod",
+	"golang.org/x/term",
+	"pgregory.net/rapid",
+}
+
 func ownModule() *modfile.File {
 	f, err := modfile.Parse("go.mod", own("go.mod"), nil)
 	if err != nil {
@@ -76,7 +96,9 @@ func raise(app, sdk []*modfile.Require) (all []*modfile.Require) {
 		add(r.Mod, r.Indirect)
 	}
 	for _, r := range sdk {
-		add(r.Mod, true)
+		if !slices.Contains(notForSDK, r.Mod.Path) {
+			add(r.Mod, true)
+		}
 	}
 	return all
 }
