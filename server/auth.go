@@ -9,24 +9,23 @@ import (
 	"strings"
 	"time"
 
-	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
 )
 
-// Credentials is what a request shows.
-type Credentials struct {
-	Authorization string               // the header, or gRPC's metadata: "Bearer TOKEN"
-	TLS           *tls.ConnectionState // nil in plain text; only a verified client certificate counts
+// proof is what a request shows.
+type proof struct {
+	authorization string               // the header, or gRPC's metadata: "Bearer TOKEN"
+	tls           *tls.ConnectionState // nil in plain text; only a verified client certificate counts
 }
 
-// Authorize checks a request to a further port, such as a source's, that listens on addr. Off loopback it
-// needs a token or a client certificate, and on loopback whatever the server's own ports need. On a stream,
+// authorize checks a request to a source's own port, which listens on addr. Off loopback it
+// needs a token, and on loopback whatever the server's own ports need. On a stream,
 // call it for each message, so that a revoked token ends it. It reads no disk.
-func (s *Server) Authorize(addr net.Addr, c Credentials, right client.Right, app string) error {
-	who, err := s.identify(c, s.config.RequireAuth || !onLoopback(addr))
+func (s *Server) authorize(addr net.Addr, authorization string, right auth.Right, app string) error {
+	who, err := s.identify(proof{authorization: authorization}, s.config.RequireAuth || !onLoopback(addr))
 	if err != nil {
 		return err
 	}
@@ -50,9 +49,9 @@ var (
 const adminTokenHint = "the admin token, which is in admin.token in the server's data directory"
 
 // identify prefers a token to a certificate. A token that is shown counts even where none is required.
-func (s *Server) identify(c Credentials, required bool) (*caller, error) {
+func (s *Server) identify(c proof, required bool) (*caller, error) {
 	var token *engine.Token
-	if scheme, secret, _ := strings.Cut(c.Authorization, " "); strings.EqualFold(scheme, "Bearer") {
+	if scheme, secret, _ := strings.Cut(c.authorization, " "); strings.EqualFold(scheme, "Bearer") {
 		hash := auth.HashOf(strings.TrimSpace(secret)) // the time that comparing hashes takes tells nothing of a secret
 		if hash == s.tokenHash {
 			return superuser, nil
@@ -61,8 +60,8 @@ func (s *Server) identify(c Credentials, required bool) (*caller, error) {
 		if token, err = s.engine.TokenByHash(hash); token == nil {
 			return nil, cmp.Or(err, api.Unauthenticated("the token is unknown or was revoked; it is not "+adminTokenHint))
 		}
-	} else if c.TLS != nil && len(c.TLS.VerifiedChains) > 0 {
-		cert := c.TLS.VerifiedChains[0][0]
+	} else if c.tls != nil && len(c.tls.VerifiedChains) > 0 {
+		cert := c.tls.VerifiedChains[0][0]
 		if time.Now().After(cert.NotAfter) { // a connection can outlive it
 			return nil, api.Unauthenticated("the client certificate has expired")
 		}
@@ -140,7 +139,7 @@ func (c *caller) check(need access, app string) error {
 }
 
 // callerFor identifies the caller of one of the server's own ports.
-func (s *Server) callerFor(need access, c Credentials) (*caller, error) {
+func (s *Server) callerFor(need access, c proof) (*caller, error) {
 	if need == anyone {
 		return nobody, nil
 	}

@@ -14,14 +14,14 @@ import (
 	"github.com/grainmill/grainmill/internal/api"
 )
 
-// CredentialsOf returns what a gRPC call shows.
-func CredentialsOf(ctx context.Context) (c Credentials) {
+// proofOf returns what a gRPC call shows.
+func proofOf(ctx context.Context) (c proof) {
 	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) > 0 {
-		c.Authorization = values[0]
+		c.authorization = values[0]
 	}
 	if p, ok := peer.FromContext(ctx); ok {
 		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
-			c.TLS = &info.State
+			c.tls = &info.State
 		}
 	}
 	return c
@@ -37,7 +37,7 @@ func appOf(request any) string {
 // turnAwayStrangers refuses a call by its headers, since gRPC reads the whole request before an interceptor runs.
 func (s *Server) turnAwayStrangers(ctx context.Context, info *tap.Info) (context.Context, error) {
 	if s.exposed {
-		if _, err := s.callerFor(accessOf(info.FullMethodName), CredentialsOf(ctx)); errors.Is(err, api.ErrUnauthenticated) {
+		if _, err := s.callerFor(accessOf(info.FullMethodName), proofOf(ctx)); errors.Is(err, api.ErrUnauthenticated) {
 			return nil, api.ToStatus(err)
 		}
 	}
@@ -46,7 +46,7 @@ func (s *Server) turnAwayStrangers(ctx context.Context, info *tap.Info) (context
 
 func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	need := accessOf(info.FullMethod)
-	who, err := s.callerFor(need, CredentialsOf(ctx))
+	who, err := s.callerFor(need, proofOf(ctx))
 	if err == nil {
 		err = who.check(need, appOf(request))
 	}
@@ -64,7 +64,7 @@ func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.Una
 
 func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 	need := accessOf(info.FullMethod)
-	who, err := s.callerFor(need, CredentialsOf(stream.Context()))
+	who, err := s.callerFor(need, proofOf(stream.Context()))
 	if err == nil && need.scope != namedApp { // otherwise the first message names the app
 		err = who.check(need, "")
 	}

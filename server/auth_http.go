@@ -13,7 +13,7 @@ import (
 
 // guarded serves a route if the caller may use it, and for as long as the token is valid.
 func (r *request) guarded(route route) (any, error) {
-	who, err := r.server.callerFor(route.access, Credentials{Authorization: r.Header.Get("Authorization"), TLS: r.TLS})
+	who, err := r.server.callerFor(route.access, proof{authorization: r.Header.Get("Authorization"), tls: r.TLS})
 	if err == nil {
 		err = who.check(route.access, r.PathValue("app"))
 	}

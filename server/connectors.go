@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"net"
 	"os"
 
 	"github.com/grainmill/grainmill/internal/app"
@@ -35,11 +34,8 @@ func (s *Server) connectors() []turn.Provider {
 
 func (s *Server) startSources() {
 	s.sources = source.Start(source.Config{
-		Engine: s.engine, Changed: &s.engine.Node().Changed,
+		Engine: s.engine, Changed: &s.engine.Node().Changed, Authorize: s.authorize,
 		Logger: s.config.Logger, LookupEnv: os.LookupEnv, Stopping: s.stopping, WriteError: writeError,
-		Authorize: func(addr net.Addr, authorization string, right auth.Right, app string) error {
-			return s.Authorize(addr, Credentials{Authorization: authorization}, right, app)
-		},
 	})
 	s.service.sources = s.sources
 }

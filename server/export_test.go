@@ -1,5 +1,12 @@
 package server
 
+import (
+	"net"
+	"time"
+
+	"github.com/grainmill/grainmill/internal/auth"
+)
+
 // Calls maps each RPC and HTTP route that s serves to whether it declares who may use it.
 func (s *Server) Calls() map[string]bool {
 	calls := map[string]bool{}
@@ -20,3 +27,16 @@ func CheckUndeclared() error { return superuser.check(accessOf("/grainmill.v1.Gr
 
 // Described counts the routes that the OpenAPI description has words for.
 func Described() int { return len(operations()) }
+
+// HeldByIntake reports whether any gRPC request counts against the limit.
+func (s *Server) HeldByIntake() bool {
+	room := &s.intake.room
+	return !room.Take("", 0, room.InAll)
+}
+
+func (s *Server) SetIntakePatience(d time.Duration) { s.intake.patience = d }
+
+// Authorize is what a source's port asks.
+func (s *Server) Authorize(addr net.Addr, authorization string, right auth.Right, app string) error {
+	return s.authorize(addr, authorization, right, app)
+}

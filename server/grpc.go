@@ -10,7 +10,6 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/grainmill/grainmill/internal/api"
-	"github.com/grainmill/grainmill/internal/connector/frame"
 	"github.com/grainmill/grainmill/internal/connector/source"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
@@ -21,8 +20,8 @@ func (s *Server) newGRPC() *grpc.Server {
 		grpc.Creds(s.grpcCredentials()),
 		grpc.InTapHandle(s.turnAwayStrangers),
 		grpc.UnaryInterceptor(s.interceptUnary),
-		grpc.StreamInterceptor(s.interceptStream),
-		grpc.ForceServerCodecV2(frame.Codec()),
+		grpc.ChainStreamInterceptor(s.intake.intercept, s.interceptStream),
+		grpc.ForceServerCodecV2(s.intake.codec),
 		grpc.MaxRecvMsgSize(api.MaxMessage),
 		grpc.StaticStreamWindowSize(api.StreamWindow),
 		grpc.StaticConnWindowSize(api.ConnWindow),
@@ -32,16 +31,17 @@ func (s *Server) newGRPC() *grpc.Server {
 		grpc.ConnectionTimeout(closeGrace), // a connection that says nothing holds up Stop for this long
 		grpc.WaitForHandlers(true),
 	)
-	pb.RegisterGrainmillServer(g, s.service)
-	pb.RegisterAdminServer(g, &admin{server: s})
-	pb.RegisterTokensServer(g, tokenService{server: s})
+	counted := intakeRegistrar{g, s.intake}
+	pb.RegisterGrainmillServer(counted, s.service)
+	pb.RegisterAdminServer(counted, &admin{server: s})
+	pb.RegisterTokensServer(counted, tokenService{server: s})
 	s.sources.RegisterEventService(g, allowEvent)
-	pb.RegisterClusterServer(g, clusterService{server: s})
+	pb.RegisterClusterServer(counted, clusterService{server: s})
 	s.health = health.NewServer()
 	for name := range g.GetServiceInfo() {
 		s.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
 	}
-	grpc_health_v1.RegisterHealthServer(g, namedHealth{s.health, string(s.engine.Node().ID())})
+	grpc_health_v1.RegisterHealthServer(counted, namedHealth{s.health, string(s.engine.Node().ID())})
 	source.RegisterReflection(g)
 	return g
 }

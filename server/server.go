@@ -23,6 +23,7 @@ import (
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/cluster"
+	"github.com/grainmill/grainmill/internal/connector/frame"
 	"github.com/grainmill/grainmill/internal/connector/source"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
@@ -76,6 +77,7 @@ type Server struct {
 	engine  *engine.Engine
 	service *service
 	sources *source.Sources
+	intake  *intake
 
 	token     string // the admin token
 	tokenHash auth.Hash
@@ -99,7 +101,7 @@ type Server struct {
 func Start(config Config) (*Server, error) {
 	config.Data = cmp.Or(config.Data, DefaultData)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(os.Stderr, nil)))
-	s := &Server{config: config}
+	s := &Server{config: config, intake: newIntake(frame.Codec())}
 	s.stopping, s.stop = context.WithCancelCause(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
 	if err := s.open(); err != nil {

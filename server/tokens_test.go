@@ -20,7 +20,6 @@ import (
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/internal/testbed"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
-	"github.com/grainmill/grainmill/server"
 )
 
 func wantFailure(t *testing.T, err, kind error, text string) {
@@ -178,11 +177,11 @@ func TestATokenExpires(t *testing.T) {
 
 func TestAuthorizeForAnotherPort(t *testing.T) {
 	s := start(t, demoConfig(t))
-	producer := server.Credentials{Authorization: "Bearer " + newToken(t, ownClient(t, s), "producer", "demo", client.RightAppend)}
+	producer := "Bearer " + newToken(t, ownClient(t, s), "producer", "demo", client.RightAppend)
 	loopback, everywhere := &net.TCPAddr{IP: net.IPv6loopback}, &net.TCPAddr{IP: net.IPv4zero}
-	check(t, s.Authorize(loopback, server.Credentials{}, client.RightAppend, "demo"))
+	check(t, s.Authorize(loopback, "", client.RightAppend, "demo"))
 	check(t, s.Authorize(everywhere, producer, client.RightAppend, "demo"))
-	wantFailure(t, s.Authorize(everywhere, server.Credentials{}, client.RightAppend, "demo"), client.ErrDenied, "a token")
+	wantFailure(t, s.Authorize(everywhere, "", client.RightAppend, "demo"), client.ErrDenied, "a token")
 	if s.Authorize(everywhere, producer, client.RightInvoke, "demo") == nil || s.Authorize(everywhere, producer, client.RightAppend, "other") == nil {
 		t.Error("a token went beyond its rights")
 	}
