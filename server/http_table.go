@@ -6,7 +6,6 @@ import (
 	"io"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/app"
@@ -58,6 +57,9 @@ func parseKey(keys app.KeyType, text string) ([]byte, error) {
 	return append([]byte{}, key...), nil
 }
 
+// parseMapKey takes any bytes, and more of them than a grain's key may have.
+func parseMapKey(_ app.KeyType, text string) ([]byte, error) { return []byte(text), nil }
+
 // value reads the body as JSON, whatever its Content-Type.
 func (r *request) value() (value.Value, error) {
 	text, err := io.ReadAll(r.body())
@@ -102,7 +104,7 @@ func (r *request) get() (any, error) {
 	case has("map_key"):
 		return r.mapGet(t)
 	case has("map"):
-		return r.entries(app.KeyString, func(keys *pb.Range, limit uint32) (*pb.EntryPage, error) {
+		return r.entries(app.KeyString, parseMapKey, func(keys *pb.Range, limit uint32) (*pb.EntryPage, error) {
 			return r.service.MapRange(r.ctx, &pb.MapRangeRequest{App: t.app, Table: t.Name, Key: t.key, Map: r.query.Get("map"), Range: keys, Limit: limit})
 		})
 	}
@@ -136,18 +138,20 @@ func (r *request) scan() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.entries(t.KeyType, func(keys *pb.Range, limit uint32) (*pb.EntryPage, error) {
+	return r.entries(t.KeyType, parseKey, func(keys *pb.Range, limit uint32) (*pb.EntryPage, error) {
 		return r.service.Scan(r.ctx, &pb.ScanRequest{App: t.app, Table: t.Name, Range: keys, Limit: limit})
 	})
 }
 
 // entries answers with the page that the query asks for.
-func (r *request) entries(keys app.KeyType, fetch func(*pb.Range, uint32) (*pb.EntryPage, error)) (any, error) {
+func (r *request) entries(
+	keys app.KeyType, parse func(app.KeyType, string) ([]byte, error), fetch func(*pb.Range, uint32) (*pb.EntryPage, error),
+) (any, error) {
 	limit, err := r.limit()
 	bounds := &pb.Range{}
 	for name, bound := range map[string]*[]byte{"prefix": &bounds.Prefix, "from": &bounds.From, "to": &bounds.To} {
 		if text := r.query.Get(name); text != "" && err == nil {
-			*bound, err = parseKey(keys, text)
+			*bound, err = parse(keys, text)
 		}
 	}
 	if err != nil {
@@ -158,11 +162,8 @@ func (r *request) entries(keys app.KeyType, fetch func(*pb.Range, uint32) (*pb.E
 		return nil, err
 	}
 	out := page[show.Entry, value.Value]{Items: api.Each(entries.Entries, func(e *pb.Entry) show.Entry { return show.EntryOf(keys, api.DecodeEntry(e)) })}
-	if keys == app.KeyString && !utf8.Valid(entries.Next) { // JSON would alter it, and the next page would repeat or skip entries
-		return nil, fault.Invalid.Errorf("the next page would begin at the key %.80q, which is not UTF-8 text; raise limit, or read this map over gRPC", entries.Next)
-	}
 	if len(entries.Next) > 0 {
-		out.Next = new(keys.Value(string(entries.Next)))
+		out.Next = new(show.Key(keys, string(entries.Next)))
 	}
 	return out, nil
 }

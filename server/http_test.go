@@ -162,7 +162,10 @@ func TestHTTPTables(t *testing.T) {
 	w.want(200, `{"key":"z","value":3}`, "GET tables/plain/grains/m?map=stock&map_key=z", "")
 	w.want(404, "*", "GET tables/plain/grains/m?map=stock&map_key=x", "")
 	check(t, testbed.Dial(t, w.Addr()).Table("demo", "plain").Write(t.Context(), client.MapPut("m", "stock", "\xff", client.Int(4))))
-	w.want(400, "*not UTF-8*", "GET tables/plain/grains/m?map=stock&limit=2", "")
+	w.want(200, "{}", "PUT tables/plain/grains/m?map=stock&map_key=%FE", "5")
+	w.want(200, `{"items":[*{"key":{"base64":"/g=="},"value":5}],"next":{"base64":"/w=="}}`, "GET tables/plain/grains/m?map=stock&limit=3", "")
+	w.want(200, `{"items":[{"key":{"base64":"/w=="},"value":4}]}`, "GET tables/plain/grains/m?map=stock&from=%FF", "")
+	w.want(200, `{"key":{"base64":"/w=="},"value":4}`, "GET tables/plain/grains/m?map=stock&map_key=%FF", "")
 
 	w.want(200, "null", "POST tables/counters/grains/a/actions/remember", "[5,6,7]")
 	w.want(200, `{"items":[{"index":1,"value":6}],"next":2}`, "GET tables/counters/grains/a?list=history&from=1&limit=1", "")

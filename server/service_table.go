@@ -3,10 +3,13 @@ package server
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
+	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/wire"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
@@ -64,23 +67,50 @@ func decodeWrite(w *pb.Write) (out engine.Write, err error) {
 	return out, err
 }
 
+// holdsWindows reports whether a table is a query's. Its state is in a form that only the query can read.
+func (s *service) holdsWindows(appName, table string) bool {
+	a, err := s.engine.App(appName)
+	return err == nil && slices.ContainsFunc(a.Actions, func(x *app.Action) bool { return x.Query != nil && x.Table == table })
+}
+
+func (s *service) refuseWindows(r grainRequest) error {
+	if s.holdsWindows(r.GetApp(), r.GetTable()) {
+		return fault.Invalid.Errorf("table %s holds the windows of a query; read them with `grainmill find %s %[1]s [KEY]`", r.GetTable(), r.GetApp())
+	}
+	return nil
+}
+
 func (s *service) Get(ctx context.Context, r *pb.GetRequest) (*pb.GetResponse, error) {
+	if err := s.refuseWindows(r); err != nil {
+		return nil, err
+	}
 	v, err := s.engine.Get(ctx, grainOf(r))
 	return &pb.GetResponse{Value: api.EncodeValue(v)}, err
 }
 
 func (s *service) MapGet(ctx context.Context, r *pb.MapGetRequest) (*pb.GetResponse, error) {
+	if err := s.refuseWindows(r); err != nil {
+		return nil, err
+	}
 	v, err := s.engine.MapGet(ctx, grainOf(r), r.Map, wire.View(r.MapKey))
 	return &pb.GetResponse{Value: api.EncodeValue(v)}, err
 }
 
 func (s *service) MapRange(ctx context.Context, r *pb.MapRangeRequest) (*pb.EntryPage, error) {
+	if err := s.refuseWindows(r); err != nil {
+		return nil, err
+	}
 	page, err := s.engine.MapRange(ctx, grainOf(r), r.Map, decodeRange(r.Range), int(r.Limit))
 	return encodeEntries(page), err
 }
 
 func (s *service) Scan(ctx context.Context, r *pb.ScanRequest) (*pb.EntryPage, error) {
 	page, err := s.engine.Scan(ctx, r.App, r.Table, decodeRange(r.Range), int(r.Limit))
+	if s.holdsWindows(r.App, r.Table) {
+		for i := range page.Entries {
+			page.Entries[i].Value = value.Value{}
+		}
+	}
 	return encodeEntries(page), err
 }
 
@@ -95,6 +125,9 @@ func encodeEntries(page engine.EntryPage) *pb.EntryPage {
 }
 
 func (s *service) ListRange(ctx context.Context, r *pb.ListRangeRequest) (*pb.ItemPage, error) {
+	if err := s.refuseWindows(r); err != nil {
+		return nil, err
+	}
 	page, err := s.engine.ListRange(ctx, grainOf(r), r.List, int(r.From), int(r.Limit))
 	out := &pb.ItemPage{Items: make([]*pb.Item, len(page.Items))}
 	for i, v := range page.Items {
@@ -117,7 +150,11 @@ func (s *service) watch(ctx context.Context, r *pb.WatchRequest, send func(*pb.W
 	}
 	return s.stream(ctx, r.App, func(ctx context.Context) error {
 		return s.engine.Watch(ctx, r.App, r.Table, key, func(page engine.ChangePage) error {
+			keysOnly := s.holdsWindows(r.App, r.Table)
 			changes := api.Each(page.Changes, func(c engine.Change) *pb.Change {
+				if keysOnly {
+					c.Value = value.Value{}
+				}
 				return &pb.Change{Key: wire.Bytes(c.Key), Value: api.EncodeValue(c.Value), Deleted: c.Deleted}
 			})
 			return send(&pb.WatchResponse{ListingStarts: page.ListingStarts, Changes: changes, ListingEnds: page.ListingEnds})

@@ -180,6 +180,21 @@ func TestLoad(t *testing.T) {
 	s.fails("", "load demo plain --key a", "name of a map")
 }
 
+func TestMapKeysThatAreNotText(t *testing.T) {
+	s := start(t)
+	s.prints("", "put demo plain a 1 --map m --map-key \xfe")
+	s.prints("", "put demo plain a 2 --map m --map-key \xff")
+	s.prints("", `put demo plain a 3 --map m --map-key {"base64":"/w=="}`)
+	entries := []string{`{"key":"{\"base64\":\"/w==\"}","value":3}`, `{"key":{"base64":"/g=="},"value":1}`, `{"key":{"base64":"/w=="},"value":2}`}
+	s.prints("", "get demo plain a --map m", entries...)
+	s.prints(strings.Join(entries, "\n"), "load demo plain --key copy --map m", `{"count":3}`)
+	s.prints("", "get demo plain copy --map m", entries...)
+	s.prints("", "get demo plain copy --map m --map-key \xff", "2")
+	for _, key := range []string{`{"base64":"?"}`, `{"base64":null}`, `{"base64":"/w==","more":""}`, `{}`, `null`, `1.5`} {
+		s.fails(`{"key":`+key+`,"value":1}`, "load demo plain --key copy --map m", "line 1", "it must be text")
+	}
+}
+
 func TestFailures(t *testing.T) {
 	s := start(t)
 	s.Must(`{"name":"stuck","fail":"broken"} {"name":"poor","reject":"no funds"}`, "append", "demo", "jobs")

@@ -70,6 +70,19 @@ func TestFind(t *testing.T) {
 	}
 }
 
+func TestAQuerysTableShowsOnlyItsKeys(t *testing.T) {
+	s := startPlant(t)
+	s.fails("", "get plant queries.recent 7", "holds the windows of a query", "grainmill find plant queries.recent")
+	s.fails("", "get plant queries.recent 7 --map m", "holds the windows of a query")
+	s.prints("", "scan plant queries.recent", `{"key":7,"value":null}`, `{"key":10,"value":null}`)
+	for change, err := range testbed.Dial(t, s.Addr).Table("plant", "queries.recent").Watch(testbed.Context(t)) {
+		if err != nil || change.Key != "7" || change.Value.Exists() {
+			t.Errorf("a watch begins with %+v, %v", change, err)
+		}
+		break
+	}
+}
+
 func TestChangingAQueryNeedsConsent(t *testing.T) {
 	s := startPlant(t)
 	held := func() int { return len(strings.Fields(s.Must("", "find", "plant", "recent"))) }

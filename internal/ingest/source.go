@@ -4,6 +4,7 @@ package ingest
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"strings"
 
@@ -122,14 +123,9 @@ func (l *Loading) paired() bool {
 func (l *Loading) item(key string, record records.Record) (Item, error) {
 	item := Item{Key: key, Value: record.Value, Line: record.Line}
 	if l.MapKeyField != "" {
-		mapKey := value.Field(record.Value, l.MapKeyField)
-		switch mapKey.Kind() {
-		case value.KindText:
-			item.MapKey = mapKey.Text()
-		case value.KindInt:
-			item.MapKey = mapKey.String()
-		default:
-			return Item{}, fault.Invalid.Errorf("line %d: map key field %q: it must be text or an integer", record.Line, l.MapKeyField)
+		var err error
+		if item.MapKey, err = mapKeyOf(value.Field(record.Value, l.MapKeyField)); err != nil {
+			return Item{}, fault.Invalid.Errorf("line %d: map key field %q: %w", record.Line, l.MapKeyField, err)
 		}
 	}
 	switch {
@@ -141,6 +137,21 @@ func (l *Loading) item(key string, record records.Record) (Item, error) {
 		item.Value = value.Field(record.Value, "value")
 	}
 	return item, nil
+}
+
+// mapKeyOf reads a map's key as show.Key gives it, or an integer.
+func mapKeyOf(v value.Value) (string, error) {
+	switch v.Kind() {
+	case value.KindText:
+		return v.Text(), nil
+	case value.KindInt:
+		return v.String(), nil
+	}
+	var object map[string][]byte
+	if v.Decode(&object) != nil || len(object) != 1 || object["base64"] == nil {
+		return "", errors.New(`it must be text, an integer or {"base64":"..."}`)
+	}
+	return string(object["base64"]), nil
 }
 
 // isPair reports whether an object that has the field "key" has just one more, "value".

@@ -28,12 +28,12 @@ type Entry struct {
 
 // EntryOf shows an entry. A map's keys are of type app.KeyString.
 func EntryOf(keys app.KeyType, e api.Entry) Entry {
-	return Entry{Key: keys.Value(e.Key), Value: e.Value}
+	return Entry{Key: Key(keys, e.Key), Value: e.Value}
 }
 
 // ChangeOf shows a change.
 func ChangeOf(keys app.KeyType, c api.Change) Entry {
-	return Entry{Key: keys.Value(c.Key), Value: c.Value, Deleted: c.Deleted}
+	return Entry{Key: Key(keys, c.Key), Value: c.Value, Deleted: c.Deleted}
 }
 
 // Event is an event of a topic.
@@ -49,7 +49,7 @@ type Event struct {
 // EventOf shows an event.
 func EventOf(keys app.KeyType, e api.LoggedEvent) Event {
 	return Event{
-		Key: keys.Value(e.Key), Time: e.Time.UnixMilli(), Expired: e.Expired, Payload: e.Payload,
+		Key: Key(keys, e.Key), Time: e.Time.UnixMilli(), Expired: e.Expired, Payload: e.Payload,
 		Position: e.Position, Headers: object(e.Headers),
 	}
 }
@@ -63,7 +63,7 @@ type Found struct {
 
 // FoundOf shows an event in a window.
 func FoundOf(keys app.KeyType, e api.Found) Found {
-	return Found{Key: keys.Value(e.Key), Time: e.Time.UnixMilli(), Payload: e.Payload}
+	return Found{Key: Key(keys, e.Key), Time: e.Time.UnixMilli(), Payload: e.Payload}
 }
 
 // Blocked is a blocked grain.
@@ -128,21 +128,13 @@ type DeadLetter struct {
 func DeadLetterOf(d api.DeadLetter) DeadLetter {
 	return DeadLetter{
 		ID: d.ID, Time: d.Time.UnixMilli(), Payload: d.Payload, Headers: object(d.Headers),
-		Blocked: Blocked{Table: d.Table, Key: d.KeyType.Value(d.Key), Action: d.Action, Error: d.Error, Attempts: d.Attempts},
+		Blocked: Blocked{Table: d.Table, Key: Key(d.KeyType, d.Key), Action: d.Action, Error: d.Error, Attempts: d.Attempts},
 	}
 }
 
 // Count is how many things a request changed.
 type Count struct {
 	Count int `json:"count"`
-}
-
-// grainKey shows a key as text if a deploy has removed its table.
-func grainKey(a *app.App, table, key string) value.Value {
-	if t, err := a.Table(table); err == nil {
-		return t.KeyType.Value(key)
-	}
-	return value.Text(key)
 }
 
 var noHeaders = map[string]string{}

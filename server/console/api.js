@@ -7,6 +7,11 @@ const exact = (_, value, context) =>
 
 export const keyText = (key) => (typeof key === "string" ? key : JSON.stringify(key));
 
+// A map's key that is not UTF-8 comes as {base64}, and goes back as its bytes.
+const encode = (value) => value.base64 == null
+  ? new URLSearchParams({ "": value }).toString().slice(1)
+  : Array.from(atob(value.base64), (byte) => "%" + byte.charCodeAt(0).toString(16).padStart(2, "0")).join("");
+
 let signingIn;
 
 function signIn(cause) {
@@ -31,11 +36,11 @@ export function signOut() {
 
 // Paths are relative, so the console also works under a proxy's prefix.
 async function request(to, { query = {}, ...options } = {}) {
-  const given = Object.entries(query).filter(([, value]) => value != null);
+  const given = Object.entries(query).filter(([, value]) => value != null).map(([name, value]) => `${name}=${encode(value)}`);
   for (;;) {
     const token = sessionStorage.token;
     const headers = { ...options.headers, ...(token && { Authorization: "Bearer " + token }) };
-    const response = await fetch(`v1/${to}?${new URLSearchParams(given)}`, { ...options, headers }).catch((error) => {
+    const response = await fetch(`v1/${to}?${given.join("&")}`, { ...options, headers }).catch((error) => {
       throw error.name === "TypeError" ? new Error("The server does not answer.") : error;
     });
     if (response.ok) return response;

@@ -28,7 +28,7 @@ function search(t, to, query, isLong, render) {
   const input = h("input", { type: "search", placeholder: isLong ? "From key" : "Key prefix", "aria-label": "Find keys", oninput: () => pages.restart() });
   const pages = paged((from) => getData(to, {
     signal: t.signal,
-    query: { ...query, limit: pageSize, [isLong ? "from" : "prefix"]: input.value, ...(from != null && { from: keyText(from) }) },
+    query: { ...query, limit: pageSize, [isLong ? "from" : "prefix"]: input.value, ...(from != null && { from: from.base64 ? from : keyText(from) }) },
   }), render);
   return [input, pages];
 }
