@@ -59,11 +59,6 @@ type settings struct {
 	givenOnly bool
 }
 
-// WithToken sends a token with every call.
-func WithToken(token string) Option {
-	return WithDialOptions(grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + token}))
-}
-
 // WithRetryFor makes a call give up with [ErrUnavailable] once the server has been away for d. Without it,
 // calls go on until their context ends.
 func WithRetryFor(d time.Duration) Option { return func(s *settings) { s.retryFor = d } }
@@ -75,23 +70,6 @@ func WithoutDiscovery() Option { return func(s *settings) { s.givenOnly = true }
 func WithDialOptions(options ...grpc.DialOption) Option {
 	return func(s *settings) { s.dial = append(s.dial, options...) }
 }
-
-type bearer map[string]string
-
-type anonymousKey struct{}
-
-// anonymous returns a context whose calls carry no token.
-func anonymous(ctx context.Context) context.Context {
-	return context.WithValue(ctx, anonymousKey{}, true)
-}
-
-func (b bearer) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
-	if ctx.Value(anonymousKey{}) != nil {
-		return nil, nil
-	}
-	return b, nil
-}
-func (bearer) RequireTransportSecurity() bool { return false }
 
 // Dial makes a client for "host:port", or for several nodes of one cluster, separated by commas. It finds the
 // other nodes by itself. It does not wait for a connection: see [Client.Ping].

@@ -8,12 +8,29 @@ import (
 )
 
 // Cluster is the nodes and the shards. A lone server is a cluster of one.
+//
+//	Self   string // the id of the node that has answered
+//	Nodes  []Node
+//	Shards []Shard
+//
+// Its method Settled reports whether every node is ready, and every shard where it is to be.
 type Cluster = api.Cluster
 
-// Node is a member of a [Cluster].
+// Node is a member of a [Cluster]:
+//
+//	ID                 string
+//	Peer, GRPC, HTTP   string // its addresses
+//	Up, Ready, Leaving bool
+//	Holds, Leads       int    // how many shards
 type Node = api.Node
 
-// Shard says which nodes hold a shard, and which leads it.
+// Shard says where a shard is, by the ids of nodes:
+//
+//	Shard      int
+//	Leader     string // empty if it has none
+//	Replicas   []string
+//	CatchingUp []string
+//	Settled    bool   // it is where it is to be
 type Shard = api.Shard
 
 // Cluster describes the cluster as one of its nodes sees it.

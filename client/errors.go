@@ -36,10 +36,16 @@ var (
 	ErrDeadLetters = errors.New("dead letters remain")
 )
 
-// Error is an error that the server gave: its Message and, for a refused append, the bad Events.
+// Error is an error that the server gave. It wraps the variable of its kind, such as [ErrInvalid].
+//
+//	Message string
+//	Events  []BadEvent // those for which an append was refused
 type Error = api.Error
 
-// BadEvent gives the Index of a refused event among those of its call, and the Reason.
+// BadEvent says why an event was refused:
+//
+//	Index  int // its place among the events of its call, from 0
+//	Reason string
 type BadEvent = api.BadEvent
 
 // EventError says that an event given to [Topic.AppendAsync] was refused. The others were not held up.

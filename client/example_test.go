@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -40,6 +41,66 @@ func Example() {
 	// Output:
 	// ann 4
 	// bob 2
+}
+
+// A call with an idempotency key takes effect once, however often it is made.
+func ExampleTable_Invoke() {
+	addr, stop := startDemoServer()
+	defer stop()
+
+	ctx := context.Background()
+	c, err := client.Dial(addr)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer c.Close(ctx)
+
+	counters := c.Table("demo", "counters")
+	for range 2 {
+		fmt.Println(counters.Invoke(ctx, "ann", "add", client.JSON(map[string]int{"n": 5}), client.WithID("order 17")))
+	}
+	_, err = counters.Invoke(ctx, "ann", "work", client.JSON(map[string]string{"reject": "closed today"}))
+	fmt.Println(errors.Is(err, client.ErrRejected), err)
+	// Output:
+	// 5 <nil>
+	// 5 <nil>
+	// true closed today
+}
+
+// A consumer goes on where it stopped.
+func ExampleTopic_Read() {
+	addr, stop := startDemoServer()
+	defer stop()
+
+	ctx := context.Background()
+	c, err := client.Dial(addr)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer c.Close(ctx)
+
+	notes := c.Topic("demo", "notes")
+	for _, text := range []string{"first", "second"} {
+		if err := notes.Append(ctx, client.Event{Payload: client.Text(text)}); err != nil {
+			log.Fatal(err)
+		}
+		position, err := notes.Position(ctx, "printer")
+		if err != nil {
+			log.Fatal(err)
+		}
+		for e, err := range notes.Read(ctx, client.After(position)) {
+			if err != nil {
+				log.Fatal(err)
+			}
+			fmt.Println(e.Payload.Text())
+			if err := notes.Commit(ctx, "printer", e.Position); err != nil {
+				log.Fatal(err)
+			}
+		}
+	}
+	// Output:
+	// first
+	// second
 }
 
 func startDemoServer() (addr string, stop func()) {

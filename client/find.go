@@ -13,7 +13,11 @@ import (
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
-// Found is an event in a query's window: the Key of its partition, its Time and its Payload.
+// Found is an event in a query's window:
+//
+//	Key     string // of its partition
+//	Time    time.Time
+//	Payload Value
 type Found = api.Found
 
 // Search selects events in a query's windows. The zero Search selects all.

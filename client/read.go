@@ -9,8 +9,14 @@ import (
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
-// LoggedEvent is an event read from a topic: its Key, Payload, Headers, Time, whether it is an Expired row,
-// and the Position from which a read goes on with the next event.
+// LoggedEvent is an event read from a topic:
+//
+//	Key      string
+//	Payload  Value
+//	Headers  map[string]string
+//	Time     time.Time
+//	Expired  bool   // a row that left a query's window
+//	Position string // a read After this goes on with the next event
 type LoggedEvent = api.LoggedEvent
 
 // Start says where a read begins.

@@ -18,10 +18,16 @@ type Table struct {
 // Table returns the handle of a table.
 func (c *Client) Table(app, name string) *Table { return &Table{client: c, app: app, name: name} }
 
-// Entry is the Key and Value of a grain, or of an entry of a map.
+// Entry is a grain with its value, or an entry of a map:
+//
+//	Key   string
+//	Value Value
 type Entry = api.Entry
 
-// Item is the Index and Value of an element of a list.
+// Item is an element of a list:
+//
+//	Index int64
+//	Value Value
 type Item = api.Item
 
 // Range selects keys. The zero Range selects all.

@@ -8,12 +8,22 @@ import (
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
-// Token gives its Rights on its Apps to whoever shows its secret. With Certificate it has no secret, and goes
-// to the client certificates whose common name is its Name. Created and Expires are Unix milliseconds, and an
-// Expires of 0 is never.
+// Token gives rights on apps to whoever shows its secret:
+//
+//	Name        string
+//	Rights      []Right
+//	Apps        []string // or AllApps
+//	Certificate bool     // it has no secret, and goes to the client certificates whose common name is Name
+//	Created     int64    // in Unix milliseconds
+//	Expires     int64    // likewise; 0 is never
+//
+// Its methods Has(Right) and Covers(app string) report whether it gives a right, and on an app.
 type Token = auth.Token
 
-// NewToken is a [Token] with its Secret, which the server does not keep.
+// NewToken is a token that was just made:
+//
+//	Token
+//	Secret string // which the server does not keep
 type NewToken = api.NewToken
 
 // Right is a kind of call. [RightAdmin] includes the others; none of those includes another.

@@ -23,7 +23,10 @@ type Event struct {
 	ID string
 }
 
-// Appended counts the events of an append: those Accepted, and those Repeated under an idempotency key.
+// Appended counts the events of an append:
+//
+//	Accepted int
+//	Repeated int // stored before, under the same idempotency key
 type Appended = api.Appended
 
 // maxQueued bounds the batches that a topic holds, and so its memory.

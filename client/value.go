@@ -2,8 +2,9 @@ package client
 
 import "github.com/grainmill/grainmill/internal/value"
 
-// Value is a payload, a reply or a piece of state, and the same type as handler.Value. Its methods Text,
-// Int, Float and Bytes panic on a value of another kind; Decode returns an error instead.
+// Value is a payload, a reply or a piece of state, and the same type as
+// [github.com/grainmill/grainmill/handler.Value], which lists its methods. Text, Int, Float and Bytes panic on a
+// value of another kind; Decode returns an error instead.
 type Value = value.Value
 
 // Text makes a text value.

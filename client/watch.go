@@ -10,8 +10,12 @@ import (
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
-// Change is the state of a grain after a commit: its Key and Value, or that it is Deleted. Initial marks the
-// state that the grain had when the watch began.
+// Change is the state of a grain after a commit:
+//
+//	Key     string
+//	Value   Value
+//	Deleted bool
+//	Initial bool // the grain was like this when the watch began
 type Change = api.Change
 
 // Watch yields every grain of the table, and then their committed changes, until ctx ends.

@@ -56,18 +56,18 @@ func (a *App) RetryDead() {
 	a.settle()
 }
 
-// Blocked is a grain whose first message has failed. It is retried as the clock moves.
-type Blocked struct {
+// BlockedGrain is a grain whose first message has failed. It is retried as the clock moves.
+type BlockedGrain struct {
 	Table, Key, Action string
 	Error              string
 	Attempts           int
 }
 
 // Blocked returns the blocked grains, up to 100, those that have waited longest first.
-func (a *App) Blocked() (blocked []Blocked) {
+func (a *App) Blocked() (blocked []BlockedGrain) {
 	a.t.Helper()
 	for _, b := range a.settle().Blocked {
-		blocked = append(blocked, Blocked{b.Table, b.Key, b.Action, b.Error, b.Attempts})
+		blocked = append(blocked, BlockedGrain{b.Table, b.Key, b.Action, b.Error, b.Attempts})
 	}
 	return blocked
 }

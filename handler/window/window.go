@@ -53,7 +53,7 @@ type Factory = window.Factory
 type Params = window.Params
 
 // Field is an argument that has a value for each event: a field, or an expression over fields.
-// Its Of(Event) returns that handler.Value, which is absent for null.
+// Its Of(Event) returns that handler.Value, which is absent for null. That of a NumberField reads as Float.
 type Field = window.Field
 
 // Window is a window of one query. One value serves all its partitions, from many goroutines.
@@ -88,7 +88,10 @@ type Described = window.Described
 // With QuietTimers, Find must leave out what an overdue timer would have removed.
 type Traits = window.Traits
 
-// How events leave a window.
+// Order is how events leave a window.
+type Order = aggregate.Order
+
+// The orders.
 const (
 	AnyOrder    = aggregate.AnyOrder
 	OldestFirst = aggregate.OldestFirst
@@ -125,7 +128,7 @@ type Step = window.Step
 // Len(), Clear() and All().
 type Queue = window.Queue
 
-// Map has the methods of [handler.Map].
+// Map has the methods of [handler.Map]: Get, Put, Delete, Range, DeleteRange and Len.
 type Map = turn.Map
 
 // Event is an event in a window. It is valid until the window's method returns; to keep it, push it on a

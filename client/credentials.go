@@ -1,10 +1,12 @@
 package client
 
 import (
+	"context"
 	"crypto/tls"
 	"net"
 	"slices"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
@@ -40,3 +42,25 @@ func isRemote(addr string) bool {
 	host, _, _ := net.SplitHostPort(addr)
 	return host != "" && !auth.IsLoopback(host)
 }
+
+// WithToken sends a token with every call.
+func WithToken(token string) Option {
+	return WithDialOptions(grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + token}))
+}
+
+type bearer map[string]string
+
+type anonymousKey struct{}
+
+// anonymous returns a context whose calls carry no token.
+func anonymous(ctx context.Context) context.Context {
+	return context.WithValue(ctx, anonymousKey{}, true)
+}
+
+func (b bearer) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+	if ctx.Value(anonymousKey{}) != nil {
+		return nil, nil
+	}
+	return b, nil
+}
+func (bearer) RequireTransportSecurity() bool { return false }
