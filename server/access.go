@@ -41,7 +41,7 @@ var (
 	admins    = access{auth.Admin, wholeServer}
 )
 
-// methodAccess goes before serviceAccess. HTTP routes declare theirs in routes.
+// methodAccess goes before serviceAccess. HTTP routes declare theirs in http_routes.go.
 var methodAccess = map[string]access{
 	pb.Grainmill_Apps_FullMethodName:           callers,
 	pb.Grainmill_Append_FullMethodName:         appenders,

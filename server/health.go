@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"net/http"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
@@ -22,4 +23,13 @@ func (h namedHealth) Check(ctx context.Context, r *grpc_health_v1.HealthCheckReq
 		return nil, err
 	}
 	return h.Server.Check(ctx, r)
+}
+
+func (r *request) healthy() (any, error) { return map[string]string{"status": "ok"}, nil }
+
+func (r *request) ready() (any, error) {
+	if r.server.stopping.Err() != nil || !r.server.engine.Ready() {
+		return withStatus{http.StatusServiceUnavailable, failure{"this node cannot serve its apps now", "unavailable"}}, nil
+	}
+	return r.healthy()
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/grainmill/grainmill/internal/app"
-	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/table"
@@ -21,10 +20,6 @@ type part struct {
 	Every   int64        `json:"every,omitempty"`
 	Action  string       `json:"action,omitempty"`
 	Payload *value.Value `json:"payload,omitempty"`
-}
-
-func (t target) ref() engine.GrainRef {
-	return engine.GrainRef{App: t.app, Table: t.Name, Key: string(t.key)}
 }
 
 func (r *request) listParts() (any, error) {
@@ -64,12 +59,4 @@ func partOf(a *app.App, p table.Part) part {
 		out.Action = a.Actions[i].Name
 	}
 	return out
-}
-
-func (r *request) retryGrain() (any, error) {
-	t, err := r.target()
-	if err == nil {
-		err = r.server.engine.RetryNow(r.ctx, t.ref())
-	}
-	return done{}, err
 }

@@ -151,3 +151,12 @@ func (r *request) delegate(h http.Handler) (any, error) {
 	h.ServeHTTP(r.w, r.Request)
 	return nil, nil
 }
+
+// done is the body of an answer that has nothing to say.
+type done struct{}
+
+// page is part of a range. Next, if there is more, is the from of the next request.
+type page[Item, Position any] struct {
+	Items []Item    `json:"items"`
+	Next  *Position `json:"next,omitempty"`
+}

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/grainmill/grainmill/internal/api"
+	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/catalog"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
@@ -131,7 +132,7 @@ func (s *Server) askMember(ctx context.Context, addr string, ask func(context.Co
 	}
 	if host, _, err := net.SplitHostPort(addr); err != nil {
 		return fmt.Errorf("it is not HOST:PORT, such as %s", DefaultListen)
-	} else if s.tls == nil && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+	} else if s.tls == nil && !auth.IsLoopback(host) {
 		return errors.New("the admin token is sent off loopback only under TLS: give --tls-cert, --tls-key and --tls-ca")
 	}
 	conn, err := grpc.NewClient("passthrough:///"+addr, grpc.WithTransportCredentials(transport))

@@ -154,20 +154,6 @@ func (s *Server) open() (err error) {
 	return s.config.Prepare(s)
 }
 
-// Addr returns the address of the gRPC API, for [client.Dial].
-func (s *Server) Addr() string { return s.grpcPort.Addr().String() }
-
-// HTTPAddr returns the address of the HTTP API.
-func (s *Server) HTTPAddr() string { return s.httpPort.Addr().String() }
-
-// PeerAddr returns the address of the peer port, which is empty if there is none.
-func (s *Server) PeerAddr() string {
-	if s.peerPort == nil {
-		return ""
-	}
-	return s.peerPort.Addr().String()
-}
-
 // Done is closed when the server stops serving: at Close, or if it fails. Close then returns the failure.
 func (s *Server) Done() <-chan struct{} { return s.stopping.Done() }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/limit"
+	"github.com/grainmill/grainmill/internal/notify"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
@@ -27,9 +28,8 @@ type service struct {
 
 // untilStopping runs a call that may never end by itself, and ends it when the server stops.
 func (s *service) untilStopping(ctx context.Context, run func(context.Context) error) error {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := notify.Both(ctx, s.stopping)
 	defer cancel()
-	defer context.AfterFunc(s.stopping, cancel)()
 	err := run(ctx)
 	if err != nil && s.stopping.Err() != nil {
 		return errStopping

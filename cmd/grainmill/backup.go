@@ -5,21 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync/atomic"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/internal/backup"
 )
-
-// showReported is showProgress for work that reports its own.
-func showReported(ctx context.Context, label string, inBytes bool) (report func(done, total int64), stop func()) {
-	var done, total atomic.Int64
-	report = func(d, t int64) { done.Store(d); total.Store(t) }
-	return report, showProgress(ctx, label, progressbar.OptionShowBytes(inBytes), func(context.Context) (int64, int64) { return done.Load(), total.Load() })
-}
 
 func backupCommand() *cobra.Command {
 	return &cobra.Command{
@@ -59,22 +50,20 @@ func restoreCommand() *cobra.Command {
 		Long:    "Verify a backup, and make a lone server's data directory from it. Started with --peer, that seeds a new cluster. A FILE of - is standard input.",
 		Example: "  grainmill restore today.backup --data restored\n  grainmill serve --data restored",
 		Args:    exactly(1),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if dir == "" {
 				return usageError(cmd, errors.New("give --data, the directory to make"))
 			}
-			file := os.Stdin
-			if args[0] != "-" {
-				if file, err = os.Open(args[0]); err != nil {
-					return err
-				}
-				defer file.Close()
+			file, name, err := openInput(args[0])
+			if err != nil {
+				return err
 			}
+			defer file.Close()
 			progress, stop := showReported(cmd.Context(), "restoring", true)
 			defer stop()
 			header, result, err := backup.Restore(cmd.Context(), file, dir, progress)
 			if err != nil {
-				return fmt.Errorf("restore %s: %w", file.Name(), err)
+				return fmt.Errorf("restore %s: %w", name, err)
 			}
 			return output.Encode(struct {
 				backup.Result

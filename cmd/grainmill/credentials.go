@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -40,7 +41,7 @@ func secure(config *server.Config) (err error) {
 	f := securityFlags
 	config.TLS = server.TLS{Cert: f.Cert, Key: f.Key, CA: f.CA, RequireClientCert: f.requireClientCert}
 	if (f.tls || config.TLS != server.TLS{}) && (f.Cert == "" || f.Key == "") {
-		return fmt.Errorf("a server with TLS needs --tls-cert and --tls-key, which `grainmill cert` makes")
+		return errors.New("a server with TLS needs --tls-cert and --tls-key, which `grainmill cert` makes")
 	}
 	if f.adminTokenFile != "" {
 		config.AdminToken, err = readToken(f.adminTokenFile)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -125,16 +124,13 @@ func (f *fileFlags) pump(ctx context.Context, args []string, open func(io.Reader
 	if err != nil {
 		return err
 	}
-	in, name := os.Stdin, "standard input"
-	if len(args) > 0 && args[0] != "-" {
-		name = args[0]
-		if in, err = os.Open(name); err != nil {
-			return err
-		}
-		defer in.Close()
-		if f.format == "" {
-			format = records.FormatOfFile(name)
-		}
+	in, name, err := openInput(append(args, "-")[0])
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	if f.format == "" {
+		format = records.FormatOfFile(name)
 	}
 	var input io.Reader = in
 	if !isTerminal(in) { // a bar would overwrite what is being typed

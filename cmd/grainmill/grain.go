@@ -4,76 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/internal/app"
-	"github.com/grainmill/grainmill/internal/ingest"
-	"github.com/grainmill/grainmill/internal/limit"
 	"github.com/grainmill/grainmill/internal/show"
 )
-
-func invokeCommand() *cobra.Command {
-	var (
-		id          string
-		headerPairs []string
-		timeout     time.Duration
-	)
-	cmd := &cobra.Command{
-		Use:     "invoke APP TABLE KEY ACTION [JSON]",
-		Short:   "Run an action on a grain, and print its reply",
-		Long:    "Run an action on a grain, and print its reply. JSON is the payload; - reads it from standard input.",
-		Example: `  grainmill invoke bank accounts ann transfer '{"to":"bob","amount":5}'`,
-		Args:    between(4, 5),
-		RunE: withGrain(func(ctx context.Context, t remoteTable, key string, args []string) error {
-			payload, err := valueArgument(args[1:])
-			if err != nil {
-				return err
-			}
-			headers, err := ingest.Headers(headerPairs)
-			if err != nil {
-				return err
-			}
-			ctx, cancel := within(ctx, timeout)
-			defer cancel()
-			reply, err := t.Invoke(ctx, key, args[0], payload, client.WithID(id), client.WithHeaders(headers))
-			switch {
-			case errors.Is(err, client.ErrRejected):
-				return fmt.Errorf("rejected: %w", err)
-			case err != nil && ctx.Err() != nil:
-				return fmt.Errorf("no reply, though the call may still take effect: %w", err)
-			case err != nil:
-				return err
-			}
-			return output.Encode(reply)
-		}),
-	}
-	cmd.Flags().StringVar(&id, "id", "", "an idempotency `KEY`: for 24 hours, a call with the same one gets the same reply")
-	cmd.Flags().StringArrayVar(&headerPairs, "header", nil, "a header, as `NAME=VALUE`")
-	cmd.Flags().DurationVar(&timeout, "timeout", 0, "how long to wait for the reply (default: for ever)")
-	return cmd
-}
-
-// valueArgument reads the JSON in an optional last argument, or in standard input if that is "-".
-func valueArgument(args []string) (client.Value, error) {
-	switch {
-	case len(args) == 0:
-		return client.Value{}, nil
-	case args[0] != "-":
-		return ingest.Value(args[0])
-	}
-	text, err := io.ReadAll(io.LimitReader(os.Stdin, limit.Batch+1))
-	if err != nil {
-		return client.Value{}, err
-	} else if len(text) > limit.Batch {
-		return client.Value{}, fmt.Errorf("the value is over the limit of %d bytes", limit.Value)
-	}
-	return ingest.Value(string(text))
-}
 
 func getCommand() *cobra.Command {
 	var (
@@ -127,13 +64,13 @@ func scanCommand() *cobra.Command {
 		RunE: withTable(func(ctx context.Context, t remoteTable, _ []string) (err error) {
 			for _, key := range []*string{&keys.Prefix, &keys.From, &keys.To} {
 				if *key != "" {
-					if *key, err = t.keys.Parse(*key); err != nil {
+					if *key, err = t.model.KeyType.Parse(*key); err != nil {
 						return err
 					}
 				}
 			}
 			keys.PageSize = keys.limit
-			return printAll(t.Scan(ctx, keys.Range), keys.limit, entryShape(t.keys))
+			return printAll(t.Scan(ctx, keys.Range), keys.limit, entryShape(t.model.KeyType))
 		}),
 	}
 	keys.add(cmd)
@@ -157,49 +94,33 @@ func (r *rangeFlags) add(cmd *cobra.Command) {
 	flags.IntVar(&r.limit, "limit", 0, "print at most `N` lines")
 }
 
-func putCommand() *cobra.Command {
+func watchCommand() *cobra.Command {
+	var changesOnly bool
 	cmd := &cobra.Command{
-		Use:     "put APP TABLE KEY JSON",
-		Short:   "Set a grain's value, or an entry of one of its maps",
-		Long:    "Set a grain's value, or an entry of one of its maps. For JSON, - reads standard input.",
-		Example: `  grainmill put shop products tea '{"price":3}'`,
-		Args:    exactly(4),
+		Use:     "watch APP TABLE [KEY]",
+		Short:   "Print a table or a grain, and then its committed changes as they happen",
+		Example: "  grainmill watch bank accounts ann",
+		Args:    between(2, 3),
+		RunE: withTable(func(ctx context.Context, t remoteTable, args []string) error {
+			changes := t.Watch(ctx)
+			if len(args) > 0 {
+				key, err := t.model.KeyType.Parse(args[0])
+				if err != nil {
+					return err
+				}
+				changes = t.WatchGrain(ctx, key)
+			}
+			for change, err := range changes {
+				if err == nil && (!changesOnly || !change.Initial) {
+					err = errors.Join(output.Encode(show.ChangeOf(t.model.KeyType, change)), stdout.Flush())
+				}
+				if err != nil {
+					return unlessInterrupted(ctx, err)
+				}
+			}
+			return nil
+		}),
 	}
-	cmd.RunE = withGrain(func(ctx context.Context, t remoteTable, key string, args []string) error {
-		v, err := valueArgument(args)
-		switch name := optional(cmd, "map"); {
-		case err != nil:
-			return err
-		case !v.Exists():
-			return errors.New("the value is empty or null; to remove one, use delete")
-		case name != nil:
-			return t.Write(ctx, client.MapPut(key, *name, *optional(cmd, "map-key"), v))
-		}
-		return t.Put(ctx, key, v)
-	})
-	addEntryFlags(cmd)
+	cmd.Flags().BoolVar(&changesOnly, "changes-only", false, "leave out the state at the start")
 	return cmd
-}
-
-func deleteCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "delete APP TABLE KEY",
-		Short:   "Delete a grain with its maps, lists and timers, or an entry of one of its maps",
-		Example: "  grainmill delete shop products tea",
-		Args:    exactly(3),
-	}
-	cmd.RunE = withGrain(func(ctx context.Context, t remoteTable, key string, _ []string) error {
-		if name := optional(cmd, "map"); name != nil {
-			return t.Write(ctx, client.MapDelete(key, *name, *optional(cmd, "map-key")))
-		}
-		return t.Delete(ctx, key)
-	})
-	addEntryFlags(cmd)
-	return cmd
-}
-
-func addEntryFlags(cmd *cobra.Command) {
-	cmd.Flags().String("map", "", "the `NAME` of the map")
-	cmd.Flags().String("map-key", "", "the `KEY` of the entry")
-	cmd.MarkFlagsRequiredTogether("map", "map-key")
 }

@@ -2,20 +2,13 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"errors"
-	"fmt"
-	"iter"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
-
-	"github.com/grainmill/grainmill/internal/show"
 )
 
 func main() {
@@ -69,58 +62,4 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(versionCommand())
 	addCompletion(root)
 	return root
-}
-
-// between accepts from least to most arguments.
-func between(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		return usageError(cmd, cobra.RangeArgs(least, most)(cmd, args))
-	}
-}
-
-func exactly(n int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error { return usageError(cmd, cobra.ExactArgs(n)(cmd, args)) }
-}
-
-// flagError tells how to pass a negative number, which reads as a flag.
-func flagError(cmd *cobra.Command, err error) error {
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
-		if word := unknown.GetSpecifiedShortnames(); word != "" && '0' <= word[0] && word[0] <= '9' {
-			err = fmt.Errorf("-%s is not a flag; to give it as an argument, put -- before it", word)
-		}
-	}
-	return usageError(cmd, err)
-}
-
-func usageError(cmd *cobra.Command, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w\nusage: %s", err, cmd.UseLine())
-}
-
-// optional returns a flag's value if it was given, even if it is empty.
-func optional(cmd *cobra.Command, name string) *string {
-	if flag := cmd.Flag(name); flag.Changed {
-		return new(flag.Value.String())
-	}
-	return nil
-}
-
-var (
-	stdout = bufio.NewWriterSize(os.Stdout, 64<<10)
-	output = show.NewEncoder(stdout)
-)
-
-// printAll prints each item in its shape: the first limit of them, unless that is 0.
-func printAll[Item, Shape any](items iter.Seq2[Item, error], limit int, shape func(Item) Shape) error {
-	for item, err := range items {
-		if err == nil {
-			err = output.Encode(shape(item))
-		}
-		if limit--; err != nil || limit == 0 {
-			return err
-		}
-	}
-	return nil
 }

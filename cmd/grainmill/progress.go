@@ -80,3 +80,10 @@ func showBacklog(ctx context.Context, a remoteApp) (stop func()) {
 		return done, done + left
 	})
 }
+
+// showReported is showProgress for work that reports its own.
+func showReported(ctx context.Context, label string, inBytes bool) (report func(done, total int64), stop func()) {
+	var done, total atomic.Int64
+	report = func(d, t int64) { done.Store(d); total.Store(t) }
+	return report, showProgress(ctx, label, progressbar.OptionShowBytes(inBytes), func(context.Context) (int64, int64) { return done.Load(), total.Load() })
+}

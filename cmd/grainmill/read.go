@@ -139,34 +139,3 @@ func (c *committer) finish() error {
 	close(c.stop)
 	return <-c.result
 }
-
-func watchCommand() *cobra.Command {
-	var changesOnly bool
-	cmd := &cobra.Command{
-		Use:     "watch APP TABLE [KEY]",
-		Short:   "Print a table or a grain, and then its committed changes as they happen",
-		Example: "  grainmill watch bank accounts ann",
-		Args:    between(2, 3),
-		RunE: withTable(func(ctx context.Context, t remoteTable, args []string) error {
-			changes := t.Watch(ctx)
-			if len(args) > 0 {
-				key, err := t.keys.Parse(args[0])
-				if err != nil {
-					return err
-				}
-				changes = t.WatchGrain(ctx, key)
-			}
-			for change, err := range changes {
-				if err == nil && (!changesOnly || !change.Initial) {
-					err = errors.Join(output.Encode(show.ChangeOf(t.keys, change)), stdout.Flush())
-				}
-				if err != nil {
-					return unlessInterrupted(ctx, err)
-				}
-			}
-			return nil
-		}),
-	}
-	cmd.Flags().BoolVar(&changesOnly, "changes-only", false, "leave out the state at the start")
-	return cmd
-}

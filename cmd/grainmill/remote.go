@@ -98,7 +98,6 @@ func withApp(run func(ctx context.Context, a remoteApp, args []string) error) ru
 type remoteTable struct {
 	*client.Table
 	model *app.Table
-	keys  app.KeyType
 }
 
 func withTable(run func(ctx context.Context, t remoteTable, args []string) error) runFunc {
@@ -107,14 +106,14 @@ func withTable(run func(ctx context.Context, t remoteTable, args []string) error
 		if err != nil {
 			return err
 		}
-		return run(ctx, remoteTable{a.client.Table(a.Name, table.Name), table, table.KeyType}, args[1:])
+		return run(ctx, remoteTable{a.client.Table(a.Name, table.Name), table}, args[1:])
 	})
 }
 
 // withGrain makes a command whose first three arguments name a grain.
 func withGrain(run func(ctx context.Context, t remoteTable, key string, args []string) error) runFunc {
 	return withTable(func(ctx context.Context, t remoteTable, args []string) error {
-		key, err := t.keys.Parse(args[0])
+		key, err := t.model.KeyType.Parse(args[0])
 		if err != nil {
 			return err
 		}

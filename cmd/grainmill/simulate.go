@@ -60,11 +60,9 @@ func simulateCommand() *cobra.Command {
 	return cmd
 }
 
-func readInputs(name string, a *app.App) (_ []simulate.Input, err error) {
-	in := os.Stdin
-	if name == "-" {
-		name = "standard input"
-	} else if in, err = os.Open(name); err != nil {
+func readInputs(arg string, a *app.App) ([]simulate.Input, error) {
+	in, name, err := openInput(arg)
+	if err != nil {
 		return nil, err
 	}
 	defer in.Close()

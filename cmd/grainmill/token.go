@@ -11,7 +11,6 @@ import (
 
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/internal/api"
-	"github.com/grainmill/grainmill/internal/appfile"
 	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/pki"
 )
@@ -39,34 +38,6 @@ func tokenCommand() *cobra.Command {
 		}),
 	})
 }
-
-// parentOf makes a command that only has subcommands, and fails for an unknown one.
-func parentOf(name, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	cmd.AddCommand(commands...)
-	return cmd
-}
-
-// lifetime is a flag that takes a duration as app.yaml writes it.
-type lifetime time.Duration
-
-func (l *lifetime) Type() string { return "duration" }
-
-func (l *lifetime) String() string {
-	if *l == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%dd", time.Duration(*l)/day)
-}
-
-func (l *lifetime) Set(text string) error {
-	if *l = lifetime(appfile.ParseDuration(text)); *l == 0 {
-		return errors.New("write a time with its unit, such as 12h or 90d")
-	}
-	return nil
-}
-
-const day = 24 * time.Hour
 
 func tokenCreateCommand() *cobra.Command {
 	var (

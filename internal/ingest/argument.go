@@ -7,6 +7,7 @@ import (
 
 	"github.com/grainmill/grainmill/internal/appfile"
 	"github.com/grainmill/grainmill/internal/fault"
+	"github.com/grainmill/grainmill/internal/value"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
@@ -31,4 +32,29 @@ func Start(text string) (*pb.ReadRequest, error) {
 		return at(time.Now().Add(-age).UnixMilli())
 	}
 	return nil, fault.Invalid.Errorf("cannot start from %q; give oldest, now, a time such as 2026-01-31T09:00:00Z or in Unix ms, a date, or an age such as 10m or 7d", text)
+}
+
+// Headers reads headers that are written as NAME=VALUE.
+func Headers(pairs []string) (map[string]string, error) {
+	headers := map[string]string{}
+	for _, pair := range pairs {
+		name, text, ok := strings.Cut(pair, "=")
+		if !ok || name == "" {
+			return nil, fault.Invalid.Errorf("header %q is not NAME=VALUE", pair)
+		}
+		headers[name] = text
+	}
+	return headers, nil
+}
+
+// Value reads the JSON of one payload or value, as an editor may have saved it. Blank text is absent.
+func Value(text string) (value.Value, error) {
+	if text = strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")); text == "" {
+		return value.Value{}, nil
+	}
+	v, err := value.ParseJSON(text)
+	if err != nil {
+		return v, fault.Invalid.Errorf(`%w (text needs double quotes, as in "hello")`, err)
+	}
+	return v, nil
 }

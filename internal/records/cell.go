@@ -7,20 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/grainmill/grainmill/internal/schema"
 	"github.com/grainmill/grainmill/internal/value"
-)
-
-// Type is what a schema says that a field holds. An empty cell of any type but String is null.
-type Type string
-
-// The types. A field that has none is a String.
-const (
-	String Type = "string"
-	Int    Type = "int" // 32 bits
-	Long   Type = "long"
-	Float  Type = "float" // within the range of 32 bits
-	Double Type = "double"
-	Bool   Type = "bool"
 )
 
 var decimal = regexp.MustCompile(`^[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?$`)
@@ -31,24 +19,25 @@ type numberStyle struct {
 	mark      byte // the decimal mark, or 0 while it is unknown
 }
 
-// appendCell appends a cell as JSON of its type. An error reads on from the cell's text.
-func (s *numberStyle) appendCell(b []byte, cell string, typ Type) ([]byte, error) {
-	if typ == "" || typ == String {
+// appendCell appends a cell as JSON of its type: text for a string or an object, and else null if it is empty.
+// An error reads on from the cell's text.
+func (s *numberStyle) appendCell(b []byte, cell string, typ schema.Type) ([]byte, error) {
+	if typ == schema.String || typ == schema.Object {
 		return value.AppendJSON(b, value.Text(cell)), nil
 	}
 	if cell = strings.TrimSpace(cell); cell == "" {
 		return append(b, "null"...), nil
 	}
 	switch typ {
-	case Int:
+	case schema.Int:
 		return appendInteger(b, cell, 32)
-	case Long:
+	case schema.Long:
 		return appendInteger(b, cell, 64)
-	case Float:
+	case schema.Float:
 		return s.appendFloat(b, cell, 32)
-	case Double:
+	case schema.Double:
 		return s.appendFloat(b, cell, 64)
-	case Bool:
+	case schema.Bool:
 		switch strings.ToLower(cell) {
 		case "true", "yes", "1":
 			return append(b, "true"...), nil

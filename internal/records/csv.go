@@ -8,13 +8,14 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/grainmill/grainmill/internal/schema"
 	"github.com/grainmill/grainmill/internal/value"
 )
 
 type column struct {
 	name   string // empty if the header leaves it blank
 	prefix string // the name as JSON, with its colon
-	typ    Type
+	typ    schema.Type
 }
 
 // csvReader reads the rows below a header as JSON objects.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/records"
+	"github.com/grainmill/grainmill/internal/schema"
 	"github.com/grainmill/grainmill/internal/value"
 )
 
@@ -24,7 +25,7 @@ func FuzzReader(f *testing.F) {
 		f.Add([]byte(seed), uint8(i))
 	}
 	f.Fuzz(func(t *testing.T, file []byte, mode uint8) {
-		options := records.Options{Format: records.Format(mode % 4), Types: map[string]records.Type{"n": records.Double}}
+		options := records.Options{Format: records.Format(mode % 4), Types: map[string]schema.Type{"n": schema.Double}}
 		if mode&4 != 0 {
 			options.Required = []string{"id"}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/limit"
+	"github.com/grainmill/grainmill/internal/schema"
 	"github.com/grainmill/grainmill/internal/value"
 )
 
@@ -24,9 +25,9 @@ type Record struct {
 // name of a field in another letter case gets the spelling given here.
 type Options struct {
 	Format   Format
-	Required []string        // fields that the header must have, such as Keyer.Fields
-	Optional []string        // fields that it may have, such as those that subscriptions re-key by
-	Types    map[string]Type // fields whose cells are not left as text
+	Required []string               // fields that the header must have, such as Keyer.Fields
+	Optional []string               // fields that it may have, such as those that subscriptions re-key by
+	Types    map[string]schema.Type // fields whose cells are not left as text
 }
 
 // Reader reads the records of one file.

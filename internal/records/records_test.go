@@ -14,6 +14,7 @@ import (
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/limit"
 	"github.com/grainmill/grainmill/internal/records"
+	"github.com/grainmill/grainmill/internal/schema"
 )
 
 var (
@@ -159,19 +160,19 @@ func TestCSV(t *testing.T) {
 }
 
 func TestTypedCells(t *testing.T) {
-	typed := func(typ records.Type) records.Options {
-		return records.Options{Format: records.CSV, Types: map[string]records.Type{"v": typ}}
+	typed := func(typ schema.Type) records.Options {
+		return records.Options{Format: records.CSV, Types: map[string]schema.Type{"v": typ}}
 	}
 	check(t, []example{
-		{typed(records.Long), "k,V\n1,9007199254740993\n2,\n3,+12.0", `2:{"k":"1","v":9007199254740993} 3:{"k":"2","v":null} 4:{"k":"3","v":12}`},
-		{typed(records.Long), "v\n1.000", `! line 2: field "v": "1.000" is not a whole number`},
-		{typed(records.Int), "v\n2147483648", `! line 2: field "v": "2147483648" is not a whole number that fits 32 bits`},
-		{typed(records.Bool), "v\nTRUE\n0\nmaybe", `2:{"v":true} 3:{"v":false} ! line 4: field "v": "maybe" is not a bool`},
-		{typed(records.Float), "v\n0.1\n1e39", `2:{"v":0.1} ! line 3: field "v": "1e39" is not a number`},
-		{typed(records.Double), "v\n1.234\n-.5e1\nNaN", `2:{"v":1.234} 3:{"v":-5} ! line 4: field "v": "NaN" is not a number`},
-		{typed(records.Double), "v\n\"1,234\"", `! line 2: field "v": "1,234" could have a decimal mark or a thousands mark`},
-		{typed(records.Double), "v;\n1.234;", `! line 2: field "v": "1.234" could have`},
-		{typed(records.Double), "sep=;\nv\n12,5\n1,234\n1.234", `3:{"v":12.5} 4:{"v":1.234} ! line 5: field "v": "1.234" could have`},
+		{typed(schema.Long), "k,V\n1,9007199254740993\n2,\n3,+12.0", `2:{"k":"1","v":9007199254740993} 3:{"k":"2","v":null} 4:{"k":"3","v":12}`},
+		{typed(schema.Long), "v\n1.000", `! line 2: field "v": "1.000" is not a whole number`},
+		{typed(schema.Int), "v\n2147483648", `! line 2: field "v": "2147483648" is not a whole number that fits 32 bits`},
+		{typed(schema.Bool), "v\nTRUE\n0\nmaybe", `2:{"v":true} 3:{"v":false} ! line 4: field "v": "maybe" is not a bool`},
+		{typed(schema.Float), "v\n0.1\n1e39", `2:{"v":0.1} ! line 3: field "v": "1e39" is not a number`},
+		{typed(schema.Double), "v\n1.234\n-.5e1\nNaN", `2:{"v":1.234} 3:{"v":-5} ! line 4: field "v": "NaN" is not a number`},
+		{typed(schema.Double), "v\n\"1,234\"", `! line 2: field "v": "1,234" could have a decimal mark or a thousands mark`},
+		{typed(schema.Double), "v;\n1.234;", `! line 2: field "v": "1.234" could have`},
+		{typed(schema.Double), "sep=;\nv\n12,5\n1,234\n1.234", `3:{"v":12.5} 4:{"v":1.234} ! line 5: field "v": "1.234" could have`},
 	})
 }
 

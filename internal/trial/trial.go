@@ -19,8 +19,8 @@ import (
 
 // The defaults and limits of a Config.
 const (
-	DefaultNodes = 3
-	MaxNodes     = 9
+	defaultNodes = 3
+	maxNodes     = 9
 	DefaultPort  = 5056
 	// PortStep lies between the ports of one node and the next.
 	PortStep = 100
@@ -44,7 +44,7 @@ type Cluster struct {
 
 // Start returns once every node listens. If one cannot, it stops the others.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
-	c := &Cluster{TokenFile: filepath.Join(config.Dir, "admin.token"), Ended: make(chan *Node, MaxNodes)}
+	c := &Cluster{TokenFile: filepath.Join(config.Dir, "admin.token"), Ended: make(chan *Node, maxNodes)}
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (c *Config) hasData(number int) bool {
 
 // complete fills in the zeros, and checks the rest against what the directory has.
 func (c *Config) complete() error {
-	had := MaxNodes
+	had := maxNodes
 	for had > 0 && !c.hasData(had) {
 		had--
 	}
@@ -114,11 +114,11 @@ func (c *Config) complete() error {
 	if c.Nodes == 0 && had > 0 {
 		c.Nodes = had
 	} else if c.Nodes == 0 {
-		c.Nodes = DefaultNodes
+		c.Nodes = defaultNodes
 	}
 	switch {
-	case c.Nodes < 1 || c.Nodes > MaxNodes:
-		return fmt.Errorf("--nodes must be from 1 to %d", MaxNodes)
+	case c.Nodes < 1 || c.Nodes > maxNodes:
+		return fmt.Errorf("--nodes must be from 1 to %d", maxNodes)
 	case c.Nodes < had:
 		return fmt.Errorf("%s has %d nodes: leave out --nodes, and take one out with `grainmill cluster remove`", c.Dir, had)
 	case c.Port < 1 || c.Port > 65533-PortStep*(c.Nodes-1):
