@@ -169,7 +169,10 @@ func TestFailover(t *testing.T) {
 			ctx, victim := testbed.Context(t), cluster.Nodes[0]
 			l := startLoad(ctx, t, victim.Client())
 			l.goesOn("the start")
-			victim.Signal(signal)
+			if victim.Signal(signal); signal == syscall.SIGSTOP { // it may answer a probe before all its threads have stopped
+				_, err := syscall.Wait4(victim.PID(), nil, syscall.WUNTRACED, nil)
+				check(t, err)
+			}
 			_, err := l.c.DropDead(ctx, "demo", client.DeadSelection{All: true})
 			if signal != syscall.SIGTERM { // which may strike during the one attempt
 				check(t, err)
