@@ -142,13 +142,9 @@ func (d *Dispatcher) holdForTimer(a *attempt) bool {
 	if t.wakes.next() > d.now || a.Parts[0].Message.Kind != wire.KindSend || d.starved && (a.MustRepeat || a.ReadOnly) {
 		return false
 	}
-	var deltas []*table.Delta
-	if g := t.grains[a.Parts[0].Key]; g != nil {
-		deltas = []*table.Delta{&g.sealed, &g.open}
-	}
 	pager := table.NewPager(d.db)
 	defer pager.Close()
-	head, err := pager.Head(t.Table, a.Parts[0].Key, deltas...)
+	head, err := pager.Head(&t.View, a.Parts[0].Key)
 	if err != nil {
 		d.fail(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -74,6 +75,7 @@ type Dispatcher struct {
 	inbox     chan link.Delivery
 	committed chan error
 	done      chan struct{}
+	readers   sync.WaitGroup // goroutines that read the shard
 	err       error
 	stopping  bool
 
@@ -159,6 +161,7 @@ func (d *Dispatcher) run() {
 		if d.sealed != nil {
 			<-d.committed // the commit reads the shard, which may be closed next
 		}
+		d.readers.Wait()
 		timer.Stop()
 		unlisten()
 		d.disconnect()

@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/grainmill/grainmill/internal/cell"
 	"github.com/grainmill/grainmill/internal/ledger"
-	"github.com/grainmill/grainmill/table"
 	"github.com/grainmill/grainmill/topic"
 )
 
@@ -49,9 +46,10 @@ type epochs struct {
 
 type epoch struct {
 	writes    *pebble.Batch // all but the grains' cells
-	grains    int
+	grains    int           // touched
+	worked    bool          // a grain has been touched, though it may have gone since
 	cause     int64
-	bytes     int       // of deltas and published events
+	bytes     int       // of changes and published events
 	began     time.Time // when it was first seen to hold something
 	moved     bool      // it must commit, even with no writes: a cursor has moved
 	clocked   bool      // likewise: the log's clock must move
@@ -62,7 +60,8 @@ type epoch struct {
 	metrics   readings
 	calls     []*call
 	after     []func() // run once it has committed
-	touched   [][]*grain
+	parked    []*grain
+	written   []*tableState
 }
 
 func newEpoch() *epoch { return &epoch{writes: new(pebble.Batch), cause: cell.Never} }
@@ -75,7 +74,7 @@ func (d *Dispatcher) afterCommit(f func()) {
 }
 
 func (d *Dispatcher) dirty() bool {
-	return d.open.grains > 0 || d.open.moved || d.open.mailed || d.open.clocked || !d.open.writes.Empty()
+	return d.open.worked || d.open.moved || d.open.mailed || d.open.clocked || !d.open.writes.Empty()
 }
 
 // openBytes is the size that the open epoch would have if it were cut now.
@@ -148,11 +147,15 @@ func (d *Dispatcher) cut() {
 		t.wakes.seal(e.writes, t.ID)
 		t.saveSweep(e.writes)
 		for _, g := range t.touched {
-			d.park(g, e.writes)
-			g.open, g.sealed, g.touched = g.sealed, g.open, false
+			g.touched = 0
+			if d.park(g, e.writes); g.recorded {
+				e.parked = append(e.parked, g)
+			}
+			d.release(g)
 		}
-		if len(t.touched) > 0 {
-			e.touched, t.touched = append(e.touched, t.touched), make([]*grain, 0, len(t.touched))
+		t.touched = t.touched[:0]
+		if d.renewRoster(t); !t.Open.Empty() {
+			t.Open, t.Sealed, e.written = t.Sealed, t.Open, append(e.written, t)
 		}
 	}
 	d.sealCalls(e)
@@ -163,9 +166,9 @@ func (d *Dispatcher) cut() {
 }
 
 // commit runs beside the dispatcher's goroutine. It reads only what that leaves alone until it returns:
-// the sealed epoch, and its grains' keys and sealed deltas.
+// the sealed epoch, and its tables' sealed changes and rosters.
 func (d *Dispatcher) commit(e *epoch, command ledger.Epoch, now int64) error {
-	size := e.size() + 32*e.grains
+	size := e.size()
 	for log, out := range e.published {
 		command.Publish, size = out.appendBatches(command.Publish, log), size-len(out.kept.bytes)-len(out.stamped.bytes)
 	}
@@ -174,12 +177,9 @@ func (d *Dispatcher) commit(e *epoch, command ledger.Epoch, now int64) error {
 	if err := sized.Apply(e.writes, nil); err != nil {
 		return err
 	}
-	w := table.Writer{Batch: sized}
 	command.Writes = sized
-	for _, grains := range e.touched {
-		for _, g := range sortGrains(grains) {
-			w.Write(g.grain.table.Table, g.grain.key, &g.grain.sealed)
-		}
+	for _, t := range e.written {
+		t.Write(sized, t.Sealed, t.Roster)
 	}
 	defer d.Metrics.Epochs.Since(time.Now())
 	res, err := d.Shard.Propose(context.Background(), command.Command(now))
@@ -192,26 +192,18 @@ func (d *Dispatcher) commit(e *epoch, command ledger.Epoch, now int64) error {
 	return nil
 }
 
-// sortable has the start of a grain's key at hand, as fetching keys is most of the cost of a sort.
-type sortable struct {
-	start uint64
-	grain *grain
-}
-
-func sortGrains(grains []*grain) []sortable {
-	sorted := make([]sortable, 0, len(grains))
-	for _, g := range grains {
-		if !g.sealed.Empty() {
-			sorted = append(sorted, sortable{g.table.SortPrefix(g.key), g})
-		}
+// renewRoster starts on a new roster if that pays. No commit may be under way, or it would miss that one's grains.
+func (d *Dispatcher) renewRoster(t *tableState) {
+	roster := t.Roster.Outgrow(t.Misses)
+	if roster == nil {
+		return
 	}
-	slices.SortFunc(sorted, func(a, b sortable) int {
-		if a.start != b.start {
-			return cmp.Compare(a.start, b.start)
+	t.Roster, t.Misses = roster, 0
+	d.readers.Go(func() {
+		if err := roster.Fill(d.life, d.db, t.Table); err != nil { // reads go on without it
+			d.Logger.Error("cannot scan a table", "app", d.App.Name, "table", t.spec.Name, "error", err)
 		}
-		return strings.Compare(a.grain.key, b.grain.key)
 	})
-	return sorted
 }
 
 func (d *Dispatcher) finishEpoch(err error) {
@@ -226,12 +218,11 @@ func (d *Dispatcher) finishEpoch(err error) {
 	for _, f := range e.after {
 		f()
 	}
-	for _, grains := range e.touched {
-		for _, g := range grains {
-			g.sealed.Reset()
-			g.durable = g.parked
-			d.release(g)
-		}
+	for _, t := range e.written {
+		t.Sealed.Reset()
+	}
+	for _, g := range e.parked {
+		g.durable = g.parked
 	}
 	for _, g := range d.uncommitted {
 		d.ready.push(g)

@@ -8,21 +8,20 @@ import (
 	"github.com/grainmill/grainmill/table"
 )
 
-// grain is an active grain: one with messages, or with writes that have yet to commit. The dispatcher
-// keeps nothing of the others.
+// grain is an active grain: one with messages, or with a record of its mailbox on disk. The dispatcher keeps
+// nothing of the others, so the grains of even a large epoch stay in the processor's cache.
 type grain struct {
 	key   string
 	table *tableState
 	mailbox
-	open, sealed table.Delta
-	trouble      *trouble
-	runner       *runner // where its job is, or where the next must go
-	cause        int64
-	jobBytes     int
-	counted      int // its bytes in load
-	class        class
-	place        place
-	touched      bool // it is in the open epoch's list
+	trouble  *trouble
+	runner   *runner // where its job is, or where the next must go
+	cause    int64
+	jobBytes int
+	counted  int // its bytes in load
+	class    class
+	place    place
+	touched  int32 // its place in its table's list, counted from 1
 }
 
 // place says who holds a grain. It is in one queue at most.
@@ -49,14 +48,14 @@ const (
 type load struct{ grains, bytes int }
 
 type tableState struct {
-	table.Table
+	table.View
 	spec    *app.Table
 	grains  map[string]*grain
 	group   *group
-	runner  *runner // for messages that name no action
-	shared  bool    // its actions are in several runners, so none may cache its grains
-	touched []*grain
-	parked  int // messages on disk
+	runner  *runner  // for messages that name no action
+	shared  bool     // its actions are in several runners, so none may cache its grains
+	touched []*grain // whose mailboxes the open epoch has changed
+	parked  int      // messages on disk
 	wakes   wakes
 	sweep   *sweep
 }
@@ -80,9 +79,9 @@ func (d *Dispatcher) activate(t *tableState, key string) *grain {
 
 func (d *Dispatcher) touch(g *grain) {
 	d.takeCause(g)
-	if !g.touched {
-		g.touched = true
+	if d.open.worked = true; g.touched == 0 {
 		g.table.touched = append(g.table.touched, g)
+		g.touched = int32(len(g.table.touched))
 		d.open.grains++
 	}
 }
@@ -163,10 +162,17 @@ func (d *Dispatcher) count(g *grain, sign int) {
 
 // release forgets a grain that has nothing left.
 func (d *Dispatcher) release(g *grain) {
-	if g.class == idle && !g.touched {
-		delete(g.table.grains, g.key)
-		d.spare.keepGrain(g)
+	if g.class != idle || g.recorded {
+		return
 	}
+	if t := g.table; g.touched > 0 {
+		last := t.touched[len(t.touched)-1]
+		t.touched[g.touched-1], last.touched = last, g.touched
+		t.touched = t.touched[:len(t.touched)-1]
+		d.open.grains--
+	}
+	delete(g.table.grains, g.key)
+	d.spare.keepGrain(g)
 }
 
 // queue is a FIFO of grains.

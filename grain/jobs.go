@@ -1,10 +1,7 @@
 package grain
 
 import (
-	"fmt"
-	"math"
-
-	"github.com/grainmill/grainmill/internal/cell"
+	"github.com/grainmill/grainmill/internal/flat"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
@@ -19,6 +16,7 @@ type jobs struct {
 	slowActions int
 	cause       int64 // of the messages that are being queued
 	scratch     []byte
+	results     [flat.WarmKeys]wire.Result
 }
 
 const (
@@ -147,87 +145,5 @@ func (d *Dispatcher) freeSlot(slot int) {
 	d.slots[slot], d.freeSlots, g.place = nil, append(d.freeSlots, slot), resting
 	if g.trouble != nil {
 		g.runner.landed(g)
-	}
-}
-
-// answersJob checks what a result says of its job, since a plugin could send anything.
-func (d *Dispatcher) answersJob(r *runner, res *wire.Result) bool {
-	if uint(res.Slot) >= uint(len(d.slots)) || d.slots[res.Slot] == nil || d.slots[res.Slot].runner != r {
-		return false
-	}
-	g := d.slots[res.Slot]
-	return (res.Consumed == 0 || wire.MessagePrefix(wire.View(g.front[:g.jobBytes]), res.Consumed) == res.Consumed) &&
-		(res.Stop != wire.StopForeign || d.actions[res.Action] != nil)
-}
-
-func (d *Dispatcher) takeResult(r *runner, res *wire.Result) {
-	if !d.answersJob(r, res) {
-		d.fail(fmt.Errorf("%s answered a job that it was not given", r.link.Name()))
-		return
-	}
-	g := d.slots[res.Slot]
-	d.cause = g.cause
-	d.touch(g)
-	d.takeEffects(g, res.Effects)
-	d.tally.endJob(res.Turns)
-	d.cause = 0
-	d.freeSlot(res.Slot)
-	d.consume(g, res.Consumed)
-	if g.trouble != nil || res.Stop == wire.StopFailed || res.Stop == wire.StopHung {
-		d.judge(g, res)
-	}
-	if res.Stop == wire.StopForeign {
-		g.runner = d.actions[res.Action].runner
-	} else if g.trouble == nil {
-		g.runner = nil
-	}
-	d.schedule(g)
-}
-
-// takeEffects adds the effects of a job's turns to the open epoch.
-func (d *Dispatcher) takeEffects(g *grain, effects string) {
-	var target *tableState
-	r := wire.NewReader(effects)
-	for r.More() {
-		switch effect := wire.Effect(r.Byte()); effect {
-		case wire.EffectSend:
-			id, key, message := r.Uint32(), r.Text(), r.Message()
-			if r.Err() == nil {
-				d.tally.flowed(wire.MessageAction(message))
-			}
-			if target == nil || target.ID != id {
-				target = d.tables[id]
-			}
-			if target != nil { // a reply may outlive the table of its caller
-				d.sendOn(target, key, message)
-			}
-		case wire.EffectCell:
-			d.open.bytes += g.open.Put(r.Text(), r.Value())
-		case wire.EffectHead:
-			d.open.bytes += g.open.SetHead(r.Text())
-		case wire.EffectClear:
-			if span := (cell.Span{From: r.Text(), To: r.Text()}); span.From < span.To {
-				d.open.bytes += g.open.Clear(span)
-			}
-		case wire.EffectWake:
-			d.moveWake(g, r.Time(), r.Time())
-		case wire.EffectPublish:
-			id := r.Uint32()
-			d.tally.flowed(id)
-			d.publish(g.table.group, id, &r)
-		case wire.EffectRun, wire.EffectTook, wire.EffectFailure:
-			d.tally.take(effect, &r)
-		case wire.EffectReply:
-			d.takeReply(r.Text(), wire.Outcome(r.Byte()), r.Value())
-		case wire.EffectDead:
-			d.bury(letter{table: g.table.ID, key: g.key, attempts: r.Int(), cause: r.Text(), message: r.Message()})
-		case wire.EffectCount, wire.EffectGauge:
-			d.open.metrics.record(effect == wire.EffectGauge, r.Text(), math.Float64frombits(r.Fixed()))
-		default:
-			r.Fail()
-		}
-	}
-	if err := r.Err(); err != nil {
-		d.fail(fmt.Errorf("effects from %s: %w", g.runner.link.Name(), err))
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/ledger"
+	"github.com/grainmill/grainmill/internal/radix"
 	"github.com/grainmill/grainmill/internal/wire"
 	"github.com/grainmill/grainmill/topic"
 )
@@ -60,12 +61,19 @@ func (e *epoch) log(log topic.Log, event string, keepsTime bool, at int64) {
 	if keepsTime {
 		p = &out.kept
 	}
+	p.add(event, at)
+	e.bytes += len(event)
+}
+
+func (p *packed) add(event string, at int64) {
 	if cap(p.bytes)-len(p.bytes) < len(event) {
 		p.bytes = slices.Grow(p.bytes, len(p.bytes)+len(event)) // append alone grows a large slice by a quarter
 	}
+	if len(p.events) == cap(p.events) {
+		p.events = slices.Grow(p.events, len(p.events))
+	}
 	p.events = append(p.events, extent{at: at, start: uint32(len(p.bytes)), end: uint32(len(p.bytes) + len(event))})
 	p.bytes = append(p.bytes, event...)
-	e.bytes += len(event)
 }
 
 func (o *outgoing) appendBatches(batches []ledger.Published, log topic.Log) []ledger.Published {
@@ -75,23 +83,19 @@ func (o *outgoing) appendBatches(batches []ledger.Published, log topic.Log) []le
 
 // sortByTime merges the rows of different grains. Those of one grain keep their order.
 func (p *packed) sortByTime() {
-	inOrder := func(a, b extent) int {
-		if a.at != b.at {
-			return cmp.Compare(a.at, b.at)
-		}
-		return cmp.Compare(a.start, b.start)
-	}
-	if slices.IsSortedFunc(p.events, inOrder) {
+	if slices.IsSortedFunc(p.events, func(a, b extent) int { return cmp.Compare(a.at, b.at) }) {
 		return
 	}
-	slices.SortFunc(p.events, inOrder)
-	sorted := make([]byte, 0, len(p.bytes))
+	order := make([]radix.Item, len(p.events))
 	for i, e := range p.events {
-		p.events[i].start = uint32(len(sorted))
-		sorted = append(sorted, p.bytes[e.start:e.end]...)
-		p.events[i].end = uint32(len(sorted))
+		order[i] = radix.Item{Rank: uint64(e.at) ^ 1<<63, Ref: uint32(i)}
 	}
-	p.bytes = sorted
+	sorted := packed{bytes: make([]byte, 0, len(p.bytes)), events: make([]extent, 0, len(p.events))}
+	for _, item := range radix.Sort(order) {
+		e := p.events[item.Ref]
+		sorted.add(wire.View(p.bytes[e.start:e.end]), e.at)
+	}
+	*p = sorted
 }
 
 func (p *packed) appendBatches(batches []ledger.Published, log topic.Log, keepsTime bool) []ledger.Published {

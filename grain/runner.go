@@ -26,7 +26,7 @@ func (d *Dispatcher) connect() error {
 		d.runners = append(d.runners, &runner{link: l})
 	}
 	for _, spec := range d.App.Tables {
-		t := &tableState{Table: table.Of(spec), spec: spec, grains: map[string]*grain{}, wakes: newWakes()}
+		t := &tableState{View: table.View{Table: table.Of(spec), Sealed: new(table.Changes), Open: new(table.Changes)}, spec: spec, grains: map[string]*grain{}, wakes: newWakes()}
 		d.tables[t.ID] = t
 		for _, action := range d.App.ActionsOf(spec.Name) {
 			i := slices.IndexFunc(d.runners, func(r *runner) bool { return slices.Contains(r.link.Actions(), action.ID) })
@@ -70,12 +70,7 @@ func (d *Dispatcher) receive(delivery link.Delivery) {
 	switch kind {
 	case wire.FrameResults:
 		d.takeSlowActions(r, &body)
-		var res wire.Result
-		for body.More() && d.err == nil {
-			if body.Result(&res); body.Err() == nil {
-				d.takeResult(r, &res)
-			}
-		}
+		d.takeResults(r, &body)
 		wire.Recycle(delivery.Frame) // what was kept of it has been copied
 	case wire.FrameReads:
 		d.answerReads(r, &body)
@@ -125,10 +120,10 @@ func (d *Dispatcher) answerReads(r *runner, body *wire.Reader) {
 			go d.lookUp(r.session, frame, shard, q)
 			return
 		}
-		if g := t.grains[q.Key]; g != nil && !q.Committed {
-			frame, err = pager.AppendPage(frame, t.Table, q, &g.sealed, &g.open)
+		if q.Committed {
+			frame, err = pager.AppendPage(frame, t.Committed(), q)
 		} else {
-			frame, err = pager.AppendPage(frame, t.Table, q)
+			frame, err = pager.AppendPage(frame, &t.View, q)
 		}
 	}
 	if closeErr := pager.Close(); err == nil {

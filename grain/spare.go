@@ -31,7 +31,7 @@ func (s *spare) grain() *grain {
 
 func (s *spare) keepGrain(g *grain) {
 	if len(s.grains) < 2*epochGrains {
-		*g = grain{open: g.open, sealed: g.sealed}
+		*g = grain{}
 		s.grains = append(s.grains, g)
 	}
 }

@@ -17,14 +17,25 @@ const (
 	pageBytes = 32 << 10
 )
 
-// Pager answers a runner's reads: what Pebble holds, under the deltas that it does not hold yet.
+// View is a table as its dispatcher sees it: what Pebble holds, under the changes that it does not hold yet.
+type View struct {
+	Table
+	Sealed, Open *Changes // both nil for the committed state
+	Roster       *Roster  // may be nil
+	Misses       int      // reads from Pebble that found no grain
+}
+
+// Committed returns the view of what has committed.
+func (v *View) Committed() *View { return &View{Table: v.Table, Roster: v.Roster} }
+
+// Pager answers a runner's reads.
 type Pager struct {
 	db    pebble.Reader
 	heads *pebble.Iterator // one for all reads, which is quickest when they come in order
 	key   []byte
 }
 
-// NewPager returns a pager for a run of reads. No delta that it is given may be dropped before Close.
+// NewPager returns a pager for a run of reads. No changes that it sees may be reset before Close.
 func NewPager(db pebble.Reader) *Pager { return &Pager{db: db} }
 
 // Close releases the pager.
@@ -35,12 +46,11 @@ func (p *Pager) Close() error {
 	return p.heads.Close()
 }
 
-// AppendPage appends the page that answers a read. The deltas are the grain's, oldest first.
-func (p *Pager) AppendPage(b []byte, t Table, q wire.Read, deltas ...*Delta) ([]byte, error) {
-	p.key = t.AppendKey(p.key[:0], keys.Grains, q.Key)
+// AppendPage appends the page that answers a read.
+func (p *Pager) AppendPage(b []byte, v *View, q wire.Read) ([]byte, error) {
 	span := cell.Span{From: q.From, To: q.To}
 	if span.From == "" {
-		stored, err := p.head(deltas)
+		stored, err := p.head(v, q.Key)
 		if err != nil {
 			return nil, err
 		}
@@ -56,6 +66,7 @@ func (p *Pager) AppendPage(b []byte, t Table, q wire.Read, deltas ...*Delta) ([]
 
 	var page []*cell.Entry
 	size := 0
+	p.key = v.AppendKey(p.key[:0], keys.Grains, q.Key)
 	err := walkCells(p.db, p.key, span, func(name, stored []byte) bool {
 		if len(page) == pageCells || size >= pageBytes {
 			span.To = string(name)
@@ -65,8 +76,8 @@ func (p *Pager) AppendPage(b []byte, t Table, q wire.Read, deltas ...*Delta) ([]
 		size += len(name) + len(stored)
 		return true
 	})
-	for _, d := range deltas {
-		page = d.overlay(page, span)
+	if v.Open != nil {
+		page = v.Open.overlay(v.Sealed.overlay(page, q.Key, span), q.Key, span)
 	}
 	for _, e := range page {
 		b = wire.AppendValue(wire.AppendString(wire.AppendBool(b, true), e.Name), e.Value)
@@ -74,18 +85,22 @@ func (p *Pager) AppendPage(b []byte, t Table, q wire.Read, deltas ...*Delta) ([]
 	return wire.AppendString(wire.AppendBool(b, false), span.To), err
 }
 
-// Head returns a grain's head under its deltas. It is valid until the pager's next use.
-func (p *Pager) Head(t Table, key string, deltas ...*Delta) (cell.Head, error) {
-	p.key = t.AppendKey(p.key[:0], keys.Grains, key)
-	stored, err := p.head(deltas)
+// Head returns a grain's head. It is valid until the pager's next use, or the view's next change.
+func (p *Pager) Head(v *View, key string) (cell.Head, error) {
+	stored, err := p.head(v, key)
 	return cell.ParseHead(stored), err
 }
 
-func (p *Pager) head(deltas []*Delta) (_ string, err error) {
-	for i := len(deltas) - 1; i >= 0; i-- {
-		if deltas[i].hasHead {
-			return wire.View(deltas[i].head), nil
+func (p *Pager) head(v *View, key string) (_ string, err error) {
+	if v.Open != nil {
+		for _, c := range [...]*Changes{v.Open, v.Sealed} {
+			if stored, ok := c.heads.Get(key); ok {
+				return stored, nil
+			}
 		}
+	}
+	if v.Roster.lacks(key) {
+		return "", nil
 	}
 	if p.heads == nil {
 		bounds := keys.Grains.All()
@@ -94,7 +109,9 @@ func (p *Pager) head(deltas []*Delta) (_ string, err error) {
 			return "", fmt.Errorf("read grain: %w", err)
 		}
 	}
+	p.key = v.AppendKey(p.key[:0], keys.Grains, key)
 	if !p.heads.SeekPrefixGE(p.key) { // a key is its own prefix, so this is an exact match
+		v.Misses++
 		return "", p.heads.Error()
 	}
 	stored, err := p.heads.ValueAndErr()

@@ -7,7 +7,6 @@ package table
 
 import (
 	"bytes"
-	"encoding/binary"
 	"strconv"
 	"strings"
 
@@ -54,14 +53,8 @@ func (t Table) SplitKey(stored []byte) (key string, rest []byte) {
 	return strings.ReplaceAll(string(escaped), escapedNUL, "\x00"), rest
 }
 
-// SortPrefix returns a number that orders keys as Pebble does, as far as 8 bytes can.
-func (t Table) SortPrefix(key string) uint64 {
-	var start [8]byte
-	if t.KeyType == app.KeyLong {
-		n, _ := strconv.ParseInt(key, 10, 64)
-		cell.AppendOrdered(start[:0], n)
-	} else {
-		copy(start[:], key)
-	}
-	return binary.BigEndian.Uint64(start[:])
+// RankLong returns a number that orders canonical long keys as Pebble does.
+func RankLong(key string) uint64 {
+	n, _ := strconv.ParseInt(key, 10, 64)
+	return uint64(n) ^ 1<<63
 }

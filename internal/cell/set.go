@@ -3,10 +3,12 @@ package cell
 import (
 	"iter"
 	"maps"
+	"strings"
 
 	"github.com/tidwall/btree"
 
 	"github.com/grainmill/grainmill/internal/value"
+	"github.com/grainmill/grainmill/internal/wire"
 )
 
 // Entry is a cell in memory.
@@ -14,6 +16,20 @@ type Entry struct {
 	Name  string
 	Value value.Value
 	Dirty bool
+}
+
+// NewEntry returns an entry with a copy of the name. A short one lies beside it, which spares a lookup a cache miss.
+func NewEntry(name string) *Entry {
+	const short = 24
+	if len(name) > short {
+		return &Entry{Name: strings.Clone(name)}
+	}
+	both := new(struct {
+		name [short]byte
+		Entry
+	})
+	both.Name = wire.View(both.name[:copy(both.name[:], name)])
+	return &both.Entry
 }
 
 // Set holds entries by name. Most sets are never walked in order, so the order is only kept from the

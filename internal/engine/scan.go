@@ -59,7 +59,7 @@ func checkRange(spec *app.Table, r Range) error {
 func mergePages(t table.Table, pages []EntryPage, limit int) (merged EntryPage) {
 	inOrder := strings.Compare
 	if t.KeyType == app.KeyLong {
-		inOrder = func(a, b string) int { return cmp.Compare(t.SortPrefix(a), t.SortPrefix(b)) }
+		inOrder = func(a, b string) int { return cmp.Compare(table.RankLong(a), table.RankLong(b)) }
 	}
 	var all []Entry
 	for _, page := range pages {

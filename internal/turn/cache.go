@@ -4,69 +4,132 @@ import (
 	"cmp"
 	"maps"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/grainmill/grainmill/internal/cell"
+	"github.com/grainmill/grainmill/internal/flat"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
-// defaultCacheBytes holds well over a million small grains.
-const defaultCacheBytes = 256 << 20
+const (
+	// defaultCacheBytes holds well over a million small grains.
+	defaultCacheBytes = 256 << 20
+	// smallHead is the most that a grain may store and still be parsed anew for each job.
+	smallHead = 256
+)
+
+// shelf is a session's cached grains of one table. Each is in one of two forms. A small grain is only its stored
+// head, in the young generation if it has been used lately. Any other is a state.
+type shelf struct {
+	young, old flat.Map
+	states     map[string]*state
+}
+
+// find gives a job its grain, and reports whether that was there.
+func (s *shelf) find(j *job) bool {
+	if j.state = s.states[j.Key]; j.state != nil {
+		return true
+	}
+	stored, ok := s.young.Get(j.Key)
+	if !ok {
+		stored, ok = s.old.Get(j.Key)
+	}
+	if ok {
+		j.own, j.state = state{key: j.Key, head: cell.ParseHead(strings.Clone(stored)), counted: -1}, &j.own
+	}
+	return ok
+}
 
 // cache bounds the memory of all sessions' grains. Dropping a grain is safe at any time, even in its own
 // turn: its next job comes after its result, and so reads what the result wrote.
-type cache struct{ bytes, most int }
-
-func newCache(most int) cache { return cache{most: cmp.Or(most, defaultCacheBytes)} }
-
-// recount brings a grain's share up to date after its job.
-func (c *cache) recount(s *state) {
-	if s.counted >= 0 {
-		size := s.size()
-		c.bytes += int(size - s.counted)
-		s.counted, s.used = size, true
-	}
+type cache struct {
+	shelves            map[*shelf]struct{}
+	young, old, states int // bytes
+	most               int
+	scratch            []byte
 }
 
-func (c *cache) drop(grains map[string]*state, s *state) {
-	if s.counted >= 0 {
-		c.bytes -= int(s.counted)
-		s.counted = -1
-		delete(grains, s.key)
-	}
+func newCache(most int) cache {
+	return cache{shelves: map[*shelf]struct{}{}, most: cmp.Or(most, defaultCacheBytes)}
 }
 
-func (c *cache) forget(s *session) {
-	for _, grains := range s.grains {
-		for _, state := range grains {
-			c.drop(grains, state)
+func (c *cache) newShelf() *shelf {
+	s := &shelf{states: map[string]*state{}}
+	c.shelves[s] = struct{}{}
+	return s
+}
+
+// keep takes a grain back after its job.
+func (c *cache) keep(s *shelf, j *job) {
+	g := j.state
+	if g == &j.own {
+		if g.cells == nil && g.size() <= stateOverhead+smallHead {
+			c.scratch = g.head.Append(c.scratch[:0])
+			c.young -= s.young.Bytes()
+			s.young.Put(g.key, wire.View(c.scratch))
+			c.young += s.young.Bytes()
+			return
 		}
+		s.young.Delete(g.key)
+		s.old.Delete(g.key)
+		g = new(j.own)
+		g.key, g.counted = strings.Clone(g.key), 0
+		s.states[g.key] = g
+	}
+	if g.counted >= 0 {
+		size := g.size()
+		c.states += int(size - g.counted)
+		g.counted, g.used = size, true
 	}
 }
 
-// pass drops a grain that has not been used since it was last passed.
-func (c *cache) pass(grains map[string]*state, s *state) {
-	if !s.used {
-		c.drop(grains, s)
+func (c *cache) drop(s *shelf, g *state) {
+	if g.counted >= 0 {
+		c.states -= int(g.counted)
+		g.counted = -1
+		delete(s.states, g.key)
 	}
-	s.used = false
 }
 
-// shrink passes grains until the cache fits. Maps start their walks at random, which stands in for the hand
-// of a clock.
-func (c *cache) shrink(sessions map[uint64]*session) {
+func (c *cache) forget(s *shelf) {
+	for _, g := range s.states {
+		c.drop(s, g)
+	}
+	c.young, c.old = c.young-s.young.Bytes(), c.old-s.old.Bytes()
+	delete(c.shelves, s)
+}
+
+// pass drops a state that has not been used since it was last passed.
+func (c *cache) pass(s *shelf, g *state) {
+	if !g.used {
+		c.drop(s, g)
+	}
+	g.used = false
+}
+
+// age drops the small grains that have not been used since it was last called.
+func (c *cache) age() {
+	for s := range c.shelves {
+		s.young, s.old = flat.Map{}, s.young
+	}
+	c.young, c.old = 0, c.young
+}
+
+// shrink makes the cache fit. Small grains may have three quarters of it. States are passed in the order of their
+// maps' walks, which start at random and so stand in for the hand of a clock.
+func (c *cache) shrink() {
+	if c.young > c.most*3/8 {
+		c.age()
+	}
 	const sample = 64
-	for c.bytes > c.most {
-		for _, s := range sessions {
-			for _, grains := range s.grains {
-				seen := 0
-				for _, state := range grains {
-					c.pass(grains, state)
-					if seen++; seen == sample {
-						break
-					}
+	for c.states > 0 && c.young+c.old+c.states > c.most {
+		for s := range c.shelves {
+			seen := 0
+			for _, g := range s.states {
+				c.pass(s, g)
+				if seen++; seen == sample {
+					break
 				}
 			}
 		}
@@ -91,61 +154,20 @@ func (r *Runner) ageCache() {
 func (r *Runner) dropUnused() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, s := range r.sessions {
-		for table, grains := range s.grains {
-			seen := 0
-			for _, state := range grains {
-				r.cache.pass(grains, state)
-				if seen++; seen%1024 == 0 { // turns go on meanwhile
-					r.mu.Unlock()
-					runtime.Gosched()
-					r.mu.Lock()
-				}
-			}
-			if len(grains) < seen/8 { // a map never shrinks
-				s.grains[table] = maps.Collect(maps.All(grains))
+	r.cache.age()
+	r.spareJobs = nil
+	for s := range r.cache.shelves {
+		seen := 0
+		for _, g := range s.states {
+			r.cache.pass(s, g)
+			if seen++; seen%1024 == 0 { // turns go on meanwhile
+				r.mu.Unlock()
+				runtime.Gosched()
+				r.mu.Lock()
 			}
 		}
-	}
-}
-
-// readGrains asks for the first page of each job's grain, in an order that suits the server's disk.
-func (r *Runner) readGrains(s *session, jobs []*job) {
-	slices.SortFunc(jobs, func(a, b *job) int {
-		if a.Table != b.Table {
-			return cmp.Compare(a.Table, b.Table)
+		if len(s.states) < seen/8 { // a map never shrinks
+			s.states = maps.Collect(maps.All(s.states))
 		}
-		return strings.Compare(a.Key, b.Key)
-	})
-	frame := r.ask(&request{session: s, jobs: jobs}, 24*len(jobs))
-	for _, j := range jobs {
-		frame = wire.AppendRead(frame, wire.Read{Table: j.Table, Key: j.Key, To: cell.All.To})
-	}
-	r.send(frame)
-}
-
-func (r *Runner) takePages(body *wire.Reader) {
-	n := body.Uint()
-	q := r.requests[n]
-	delete(r.requests, n)
-	switch {
-	case q == nil:
-	case q.page != nil:
-		q.page <- *body
-	default:
-		for i, j := range q.jobs {
-			if !body.More() { // the server keeps its frames small
-				r.readGrains(q.session, q.jobs[i:])
-				break
-			}
-			j.state = &state{key: strings.Clone(j.Key), head: cell.Head{Wake: cell.Never}, counted: -1}
-			j.state.fill(body, "")
-			if !j.Uncached {
-				j.state.counted = 0
-				q.session.grains[j.Table][j.state.key] = j.state
-			}
-			r.quick.push(j)
-		}
-		r.kick()
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,11 +22,12 @@ type Runner struct {
 	epoch time.Time
 	clock atomic.Int64 // milliseconds since epoch, good to a tick of the monitor
 
-	mu       sync.Mutex
-	sessions map[uint64]*session
-	cache    cache
-	requests map[uint64]*request
-	asked    uint64
+	mu        sync.Mutex
+	sessions  map[uint64]*session
+	cache     cache
+	requests  map[uint64]*request
+	asked     uint64
+	spareJobs []*job
 	scheduler
 }
 
@@ -94,7 +94,8 @@ type session struct {
 	id      uint64
 	ctx     context.Context
 	end     context.CancelFunc
-	grains  map[uint32]map[string]*state // by table and key
+	shelves map[uint32]*shelf // by table
+	cold    []*job            // whose grains have yet to be asked for
 	results []byte
 }
 
@@ -109,7 +110,9 @@ type job struct {
 	wire.Job
 	batch *batch
 	table *app.Table
-	state *state
+	shelf *shelf
+	state *state // once it has been found or read
+	own   state  // unless the shelf has one
 }
 
 // Receive takes a frame from the server, and keeps it. It does not wait for turns. Call it from one
@@ -131,10 +134,10 @@ func (r *Runner) Receive(frame []byte) {
 func (r *Runner) session(id uint64) *session {
 	s := r.sessions[id]
 	if s == nil {
-		s = &session{id: id, grains: map[uint32]map[string]*state{}}
+		s = &session{id: id, shelves: map[uint32]*shelf{}}
 		s.ctx, s.end = context.WithCancel(r.ctx)
 		for table := range r.dir.tables {
-			s.grains[table] = map[string]*state{}
+			s.shelves[table] = r.cache.newShelf()
 		}
 		r.sessions[id] = s
 	}
@@ -147,7 +150,9 @@ func (r *Runner) endSession(id uint64) {
 		return
 	}
 	s.end()
-	r.cache.forget(s)
+	for _, shelf := range s.shelves {
+		r.cache.forget(shelf)
+	}
 	delete(r.sessions, id)
 	for n, q := range r.requests {
 		if q.session == s {
@@ -159,61 +164,34 @@ func (r *Runner) endSession(id uint64) {
 func (r *Runner) takeJobs(s *session, body *wire.Reader) {
 	b := &batch{session: s, now: body.Time(), virtual: body.Bool()}
 	var (
-		jobs   []job
-		cold   []*job
-		table  *app.Table
-		grains map[string]*state
+		table *app.Table
+		shelf *shelf
 	)
 	for body.More() {
-		if len(jobs) == cap(jobs) {
-			jobs = make([]job, 0, min(1+len(body.Rest())/128, 256))
-		}
-		jobs = jobs[:len(jobs)+1]
-		j := &jobs[len(jobs)-1]
+		j := r.newJob()
 		body.Job(&j.Job)
 		if table == nil || table.ID != j.Table {
-			table, grains = r.dir.tables[j.Table], s.grains[j.Table]
+			table, shelf = r.dir.tables[j.Table], s.shelves[j.Table]
 		}
-		j.batch, j.table = b, table
-		if j.state = grains[j.Key]; j.state == nil {
-			cold = append(cold, j)
-		} else {
-			r.quick.push(j)
-		}
-	}
-	if len(cold) > 0 {
-		r.readGrains(s, cold)
+		j.batch, j.table, j.shelf = b, table, shelf
+		r.quick.push(j)
 	}
 	r.kick()
 }
 
-// request is a read that the server has yet to answer: for cold jobs, or for a turn that waits.
-type request struct {
-	session *session
-	jobs    []*job
-	page    chan wire.Reader
+func (r *Runner) newJob() *job {
+	n := len(r.spareJobs)
+	if n == 0 {
+		return new(job)
+	}
+	j := r.spareJobs[n-1]
+	r.spareJobs = r.spareJobs[:n-1]
+	return j
 }
 
-// ask registers a request and starts its frame.
-func (r *Runner) ask(q *request, size int) []byte {
-	r.asked++
-	r.requests[r.asked] = q
-	return wire.AppendUint(wire.NewFrame(wire.FrameReads, q.session.id, size), r.asked)
-}
-
-// read fetches a page in the middle of a turn.
-func (t *Turn) read(q wire.Read) wire.Reader {
-	r, s := t.runner, t.job.batch.session
-	pending := &request{session: s, page: make(chan wire.Reader, 1)}
-	r.mu.Lock()
-	frame := r.ask(pending, 64)
-	r.mu.Unlock()
-	r.send(wire.AppendRead(frame, q))
-	select {
-	case page := <-pending.page:
-		return page
-	case <-s.ctx.Done():
-		runtime.Goexit() // nobody wants this job now, and a handler could recover from a panic
-		panic("unreachable")
+func (r *Runner) reuse(j *job) {
+	const most = 32 << 10
+	if *j = (job{}); len(r.spareJobs) < most {
+		r.spareJobs = append(r.spareJobs, j)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/grainmill/grainmill/internal/flat"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
@@ -24,6 +25,7 @@ type scheduler struct {
 type lane struct {
 	jobs    []*job
 	next    int
+	warmed  int // jobs at the front
 	workers int
 	width   int // the most workers that a slow lane may have for now
 	brisk   int // jobs in a row that were not slow after all
@@ -45,6 +47,23 @@ func (l *lane) pop() *job {
 	l.jobs[l.next] = nil
 	l.next++
 	return j
+}
+
+// warm prepares, every so often, for the lookups of the jobs that come next.
+func (l *lane) warm() {
+	if l.warmed--; l.warmed > 0 {
+		return
+	}
+	var few [flat.WarmKeys]string
+	keys, shelf := few[:0], l.jobs[l.next].shelf
+	for _, j := range l.jobs[l.next:min(l.next+len(few), len(l.jobs))] {
+		if j.shelf != shelf {
+			break
+		}
+		keys = append(keys, j.Key)
+	}
+	l.warmed = len(keys)
+	shelf.young.Warm(keys)
 }
 
 type worker struct {
@@ -138,9 +157,12 @@ func (r *Runner) work(w *worker) {
 			r.judge(w.slowFor, time.Since(began) < briskTurn*time.Duration(max(res.Turns, 1)))
 		}
 		w.job = nil
-		r.cache.recount(j.state)
-		r.cache.shrink(r.sessions)
+		if !j.Uncached && j.batch.session.ctx.Err() == nil {
+			r.cache.keep(j.shelf, j)
+			r.cache.shrink()
+		}
 		r.report(j, &res, w.slowFor == nil && w.lane.waiting() == 0)
+		r.reuse(j)
 	}
 	r.dismiss(w)
 	r.mu.Unlock()
@@ -159,7 +181,7 @@ func (r *Runner) retire(w *worker) {
 func (r *Runner) abandon(w *worker, why string) {
 	j := w.job
 	r.dismiss(w)
-	r.cache.drop(j.batch.session.grains[j.Table], j.state)
+	r.cache.drop(j.shelf, j.state)
 	r.report(j, &wire.Result{Slot: j.Slot, Stop: wire.StopHung, Tag: w.tag.Load(), Error: why}, true)
 	r.kick()
 }
@@ -177,8 +199,9 @@ func (r *Runner) take(w *worker) bool {
 			r.wakeWorker.Wait()
 			r.idle--
 		default:
+			l.warm()
 			j := l.pop()
-			if j.batch.session.ctx.Err() != nil || w.slowFor == nil && len(r.slow) > 0 && r.divert(j) {
+			if j.batch.session.ctx.Err() != nil || !findGrain(j) || w.slowFor == nil && len(r.slow) > 0 && r.divert(j) {
 				continue
 			}
 			w.job = j
@@ -186,6 +209,15 @@ func (r *Runner) take(w *worker) bool {
 			return true
 		}
 	}
+	return false
+}
+
+// findGrain reports whether the job has its grain. If not, it waits until that has been read.
+func findGrain(j *job) bool {
+	if j.state != nil || j.shelf.find(j) {
+		return true
+	}
+	j.batch.session.cold = append(j.batch.session.cold, j)
 	return false
 }
 
@@ -238,6 +270,10 @@ func (r *Runner) flush() {
 		if s.results != nil {
 			r.send(s.results)
 			s.results = nil
+		}
+		if s.cold != nil {
+			r.readGrains(s, s.cold)
+			s.cold = nil
 		}
 	}
 }

@@ -58,7 +58,7 @@ func (s *state) fill(page *wire.Reader, from string) cell.Span {
 		if s.cells == nil {
 			s.cells = new(cells)
 		}
-		s.cells.store(&cell.Entry{Name: strings.Clone(name)}, v)
+		s.cells.store(cell.NewEntry(name), v)
 	}
 	span := cell.Span{From: from, To: page.Text()}
 	if s.cells == nil && span != cell.All {
@@ -170,7 +170,7 @@ func (t *Turn) put(name []byte, v value.Value) (existed bool) {
 		if t.state.cells == nil {
 			t.state.cells = &cells{known: cell.Spans{cell.All}}
 		}
-		t.set(&cell.Entry{Name: string(name)}, v)
+		t.set(cell.NewEntry(wire.View(name)), v)
 	}
 	return false
 }
