@@ -6,6 +6,7 @@ import (
 
 	"github.com/grainmill/grainmill/internal/cell"
 	"github.com/grainmill/grainmill/internal/flat"
+	"github.com/grainmill/grainmill/internal/warm"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
@@ -17,29 +18,44 @@ func (d *Dispatcher) answersJob(r *runner, res *wire.Result) bool {
 		(res.Stop != wire.StopForeign || d.actions[res.Action] != nil)
 }
 
-// takeResults reads a few results ahead, so that the cache misses of their writes overlap.
+// takeResults reads a few results ahead, so that their cache misses overlap.
 func (d *Dispatcher) takeResults(r *runner, body *wire.Reader) {
 	for body.More() && d.err == nil {
-		var (
-			t    *tableState
-			keys [flat.WarmKeys]string
-		)
-		n, warm := 0, keys[:0]
+		n := 0
 		for ; n < len(d.results) && body.More(); n++ {
 			if body.Result(&d.results[n]); body.Err() != nil {
 				return
 			}
-			if g := d.running(d.results[n].Slot); g != nil && (t == nil || t == g.table) {
-				t, warm = g.table, append(warm, g.key)
-			}
 		}
-		if t != nil {
-			t.Open.Warm(warm)
-		}
+		d.warmFor(d.results[:n])
 		for i := 0; i < n && d.err == nil; i++ {
 			d.takeResult(r, &d.results[i])
 		}
 		clear(d.results[:n])
+	}
+}
+
+// warmFor loads the results' grains, and the heads that they are likely to write.
+func (d *Dispatcher) warmFor(results []wire.Result) {
+	var (
+		someGrains [flat.WarmKeys]*grain
+		someKeys   [flat.WarmKeys]string
+		sum        uint64
+	)
+	grains, keys := someGrains[:0], someKeys[:0]
+	for i := range results {
+		if g := d.running(results[i].Slot); g != nil {
+			grains = append(grains, g)
+		}
+	}
+	warmGrains(grains)
+	for _, g := range grains {
+		if g.table == grains[0].table && g.key != "" {
+			keys, sum = append(keys, g.key), sum+uint64(g.key[0])
+		}
+	}
+	if warm.Keep(sum); len(keys) > 0 {
+		grains[0].table.Open.Warm(keys)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"math/bits"
 	"time"
+
+	"github.com/grainmill/grainmill/internal/warm"
 )
 
 // spare keeps grains and mailbox buffers for reuse, as nearly every message needs one of each.
@@ -17,6 +19,7 @@ type spare struct {
 const (
 	smallestBuffer = 8
 	largestBuffer  = 20
+	warmEvery      = 16
 	spareBytes     = 8 << 20
 )
 
@@ -24,9 +27,31 @@ func (s *spare) grain() *grain {
 	if len(s.grains) == 0 {
 		return new(grain)
 	}
+	if n := len(s.grains); n%warmEvery == 0 {
+		warmGrains(s.grains[n-warmEvery:])
+	}
 	g := s.grains[len(s.grains)-1]
 	s.grains = s.grains[:len(s.grains)-1]
 	return g
+}
+
+func warmGrains(grains []*grain) {
+	var sum uint64
+	for _, g := range grains {
+		sum += uint64(len(g.key)+len(g.back)+int(g.touched)) + g.parked
+	}
+	warm.Keep(sum)
+}
+
+// warmStarts prepares for the first n bytes of each buffer to be written.
+func warmStarts(buffers [][]byte, n int) {
+	var sum byte
+	for _, b := range buffers {
+		for i := 0; i < n; i += warm.LineBytes {
+			sum += b[:n][i]
+		}
+	}
+	warm.Keep(uint64(sum))
 }
 
 func (s *spare) keepGrain(g *grain) {
@@ -42,6 +67,9 @@ func (s *spare) grow(b []byte, n int) []byte {
 	var grown []byte
 	if size <= largestBuffer && len(s.buffers[size]) > 0 {
 		free := s.buffers[size]
+		if len(free)%warmEvery == 0 {
+			warmStarts(free[len(free)-warmEvery:], min(len(b)+n, 1<<smallestBuffer))
+		}
 		grown, s.buffers[size] = free[len(free)-1], free[:len(free)-1]
 		s.bytes -= cap(grown)
 	} else {

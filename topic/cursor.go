@@ -4,11 +4,14 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/grainmill/grainmill/internal/keys"
+	"github.com/grainmill/grainmill/internal/warm"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
-// readAheadBytes lets one trip to Pebble fetch many small blocks.
-const readAheadBytes = 256 << 10
+const (
+	readAheadBytes = 256 << 10 // lets one trip to Pebble fetch many small blocks
+	warmBytes      = 8 << 10
+)
 
 // Cursor reads a log in order. It steps over events that retention has removed.
 type Cursor struct {
@@ -17,6 +20,7 @@ type Cursor struct {
 	supplied uint64
 	blocks   []block // the first is being read
 	rest     wire.Reader
+	cold     int // bytes at the end of rest that have not been warmed
 	event    wire.Event
 	peeked   bool
 }
@@ -40,6 +44,10 @@ func (c *Cursor) Peek(db pebble.Reader, end End) (*wire.Event, error) {
 		if err := c.nextBlock(db, end); err != nil || !c.rest.More() {
 			return nil, err
 		}
+	}
+	if rest := c.rest.Rest(); len(rest) <= c.cold {
+		c.cold = max(len(rest)-warmBytes, 0)
+		warm.Text(rest[:len(rest)-c.cold])
 	}
 	e := &c.event
 	c.rest.Event(e)
@@ -72,7 +80,7 @@ func (c *Cursor) nextBlock(db pebble.Reader, end End) error {
 		}
 	}
 	b := c.blocks[0]
-	c.rest, c.offset = wire.NewReader(b.events), max(c.offset, b.first)
+	c.rest, c.cold, c.offset = wire.NewReader(b.events), len(b.events), max(c.offset, b.first)
 	for skip := c.offset - b.first; skip > 0 && c.rest.More(); skip-- {
 		c.rest.Event(&c.event)
 	}

@@ -7,6 +7,7 @@ import (
 	"hash/maphash"
 	"iter"
 
+	"github.com/grainmill/grainmill/internal/warm"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
@@ -142,8 +143,7 @@ func (m *Map) grow() {
 // WarmKeys is how many keys Warm takes at most.
 const WarmKeys = 32
 
-// Warm brings the memory of keys that are about to be used into the processor's cache. Lookups with work between
-// them wait for each miss in turn. These loads do not depend on each other, so they wait together.
+// Warm brings the memory of keys that are about to be used into the processor's cache.
 func (m *Map) Warm(keys []string) {
 	if len(m.slots) < 1<<14 {
 		return
@@ -169,7 +169,7 @@ func (m *Map) Warm(keys []string) {
 			}
 		}
 	}
-	keep(sum)
+	warm.Keep(sum)
 	m.WarmRefs(found)
 }
 
@@ -180,13 +180,8 @@ func (m *Map) WarmRefs(refs []Ref) {
 		e := m.entry(r)
 		sum += e[0] + e[min(len(e)-1, 32)]
 	}
-	keep(uint64(sum))
+	warm.Keep(uint64(sum))
 }
-
-// keep stops the compiler from dropping the loads that made its argument.
-//
-//go:noinline
-func keep(uint64) {}
 
 // Keys yields each key with the place of its entry.
 func (m *Map) Keys() iter.Seq2[Ref, string] {

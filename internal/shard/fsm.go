@@ -48,7 +48,7 @@ type fsm[R any] struct {
 	commands atomic.Uint64 // how many have been applied
 
 	trimBytes int64
-	untrimmed int64
+	unchecked int64
 	trimDue   chan struct{}
 }
 
@@ -81,8 +81,8 @@ func (f *fsm[R]) Apply(entry *raft.Log) any {
 	f.applied.Store(entry.Index)
 	weight := f.log.weight(len(entry.Data))
 	f.weight.Add(weight)
-	if f.untrimmed += weight; f.untrimmed >= f.trimBytes {
-		f.untrimmed = 0
+	if f.unchecked += weight; f.unchecked >= f.trimBytes/trimChecks {
+		f.unchecked = 0
 		select {
 		case f.trimDue <- struct{}{}:
 		default:

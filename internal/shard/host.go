@@ -42,7 +42,7 @@ type Config struct {
 	TrimBytes int64
 	// CacheBytes sizes the block cache that the shards share.
 	CacheBytes int64
-	// MemTableBytes is the size to which each database's memtable may grow.
+	// MemTableBytes is the size to which a state's memtable may grow.
 	MemTableBytes int64
 	// ElectionTimeout is the silence after which a leader counts as lost. A
 	// failover takes from one to five times as long.
@@ -92,6 +92,10 @@ type replica interface {
 	Close() error
 }
 
+// logMemTables is the size of the logs' memtable, in those of a state. An entry that is trimmed before its memtable
+// fills is never written a second time, and a log is trimmed whenever its state has flushed one.
+const logMemTables = 4
+
 // OpenHost opens or creates a node's directory, and locks it.
 func OpenHost(c Config) (*Host, error) {
 	c = c.withDefaults()
@@ -100,7 +104,8 @@ func OpenHost(c Config) (*Host, error) {
 
 	// Old entries are read once, if at all, and must not evict state.
 	logConfig := h.store
-	logConfig.Cache = pebble.NewCache(2 * c.MemTableBytes)
+	logConfig.MemTableBytes *= logMemTables
+	logConfig.Cache = pebble.NewCache(2 * logConfig.MemTableBytes)
 	defer logConfig.Cache.Unref()
 	var err error
 	if h.logs, err = store.OpenLog(c.FS.PathJoin(c.Dir, "raft"), logConfig); err != nil {

@@ -212,7 +212,7 @@ func (l *logStore) dropBefore(index uint64) error {
 func (l *logStore) back(index uint64, weight int64) uint64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	i, _ := slices.BinarySearch(l.offsets, l.offsets[index-l.first]-weight)
+	i, _ := slices.BinarySearch(l.offsets, l.offsets[max(index, l.first)-l.first]-weight) // another trim may have passed it
 	return l.first + uint64(i)
 }
 

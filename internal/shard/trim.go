@@ -1,10 +1,18 @@
 package shard
 
-import "fmt"
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+)
 
 // catchUpTrims is how many times Config.TrimBytes a leader keeps at least for a
 // follower that is reachable but behind.
 const catchUpTrims = 16
+
+// trimChecks is how often in Config.TrimBytes a shard looks whether its state has flushed by itself.
+const trimChecks = 32
 
 // trimWhenDue trims the log, off the commit path, for as long as n runs.
 func (s *Shard[R]) trimWhenDue(n *node) {
@@ -13,11 +21,30 @@ func (s *Shard[R]) trimWhenDue(n *node) {
 		case <-n.ctx.Done():
 			return
 		case <-s.fsm.trimDue:
-			if err := s.trim(n); err != nil {
+			if err := s.trimFlushed(n); err != nil {
 				s.host.store.Stop(fmt.Errorf("shard %s: trim log: %w", Name(s.id), err))
 			}
 		}
 	}
+}
+
+// trimFlushed trims as far as the state has flushed by itself, unless that leaves too much to replay.
+func (s *Shard[R]) trimFlushed(n *node) error {
+	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: keyApplied, UpperBound: keyConfiguration, OnlyReadGuaranteedDurable: true})
+	if err != nil {
+		return err
+	}
+	var flushed uint64
+	if it.First() {
+		flushed = binary.BigEndian.Uint64(it.Value())
+	}
+	if err := it.Close(); err != nil {
+		return err
+	}
+	if max(flushed, 1) < s.log.back(s.fsm.applied.Load(), s.host.config.TrimBytes) {
+		return s.trim(n)
+	}
+	return s.log.dropBefore(s.oldestNeeded(n, flushed))
 }
 
 // trim flushes the state, which is all that a snapshot takes, and drops the

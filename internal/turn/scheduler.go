@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/grainmill/grainmill/internal/flat"
+	"github.com/grainmill/grainmill/internal/warm"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
@@ -55,14 +56,16 @@ func (l *lane) warm() {
 		return
 	}
 	var few [flat.WarmKeys]string
-	keys, shelf := few[:0], l.jobs[l.next].shelf
-	for _, j := range l.jobs[l.next:min(l.next+len(few), len(l.jobs))] {
-		if j.shelf != shelf {
-			break
+	jobs, sum := l.jobs[l.next:min(l.next+len(few), len(l.jobs))], uint64(0)
+	warmJobs(jobs)
+	keys, shelf := few[:0], jobs[0].shelf
+	for _, j := range jobs {
+		if sum += uint64(j.Messages[0]); j.shelf == shelf {
+			keys = append(keys, j.Key)
 		}
-		keys = append(keys, j.Key)
 	}
-	l.warmed = len(keys)
+	warm.Keep(sum)
+	l.warmed = len(jobs)
 	shelf.young.Warm(keys)
 }
 
@@ -79,15 +82,13 @@ type worker struct {
 type watch struct {
 	action   atomic.Pointer[action]
 	began    atomic.Int64
-	tag      atomic.Uint64
+	tag      uint64       // see setTag
 	progress atomic.Int32 // turns begun since the last tick, counted up to briskTurns
 }
 
 func (w *watch) begin(a *action, now int64, tag uint64) {
-	w.tag.Store(tag)
-	if w.began.Load() != now {
-		w.began.Store(now)
-	}
+	w.setTag(tag)
+	w.restart(now)
 	if w.action.Load() != a {
 		w.action.Store(a)
 	}
@@ -95,6 +96,18 @@ func (w *watch) begin(a *action, now int64, tag uint64) {
 		w.progress.Add(1)
 	}
 }
+
+// An atomic store waits for all the writes before it, which takes longer than a turn, so these avoid them.
+func (w *watch) restart(now int64) {
+	if w.began.Load() != now {
+		w.began.Store(now)
+	}
+}
+
+// The tag is read only by the worker itself, or once its turn has been stuck for over a second.
+//
+//go:norace
+func (w *watch) setTag(tag uint64) { w.tag = tag }
 
 const (
 	reportBytes = 128 << 10
@@ -182,7 +195,7 @@ func (r *Runner) abandon(w *worker, why string) {
 	j := w.job
 	r.dismiss(w)
 	r.cache.drop(j.shelf, j.state)
-	r.report(j, &wire.Result{Slot: j.Slot, Stop: wire.StopHung, Tag: w.tag.Load(), Error: why}, true)
+	r.report(j, &wire.Result{Slot: j.Slot, Stop: wire.StopHung, Tag: w.tag, Error: why}, true)
 	r.kick()
 }
 
@@ -205,7 +218,7 @@ func (r *Runner) take(w *worker) bool {
 				continue
 			}
 			w.job = j
-			w.began.Store(r.clock.Load())
+			w.restart(r.clock.Load())
 			return true
 		}
 	}

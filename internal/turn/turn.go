@@ -238,7 +238,7 @@ func (t *Turn) GatherUpTo(most int) []Message {
 		t.rest, t.batched = rest, true
 	}
 	if t.batched {
-		t.watch.tag.Store(0) // no one message is to blame if it hangs
+		t.watch.setTag(0) // no one message is to blame if it hangs
 	}
 	return batch
 }
