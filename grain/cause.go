@@ -29,7 +29,7 @@ func (d *Dispatcher) onlyLaterTimers(w *waiter) bool {
 		if t.sweep != nil {
 			return false
 		}
-		for _, g := range t.grains {
+		for g := range t.grains.All() {
 			if awaited(g) {
 				w.awaited = g // which spares the next rounds this search
 				return false

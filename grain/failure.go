@@ -151,7 +151,7 @@ func (d *Dispatcher) retryNow(g *grain) {
 // RetryNow is retryNow for any goroutine. It does not wait for the attempt.
 func (d *Dispatcher) RetryNow(ctx context.Context, table uint32, key string) error {
 	return d.post(ctx, func() {
-		if g := d.tables[table].grains[key]; g != nil {
+		if g := d.tables[table].grains.Find(key); g != nil {
 			d.retryNow(g)
 		}
 	})
@@ -175,7 +175,7 @@ func (d *Dispatcher) nextRetry() int64 {
 // SetAside makes a dead letter of the message that blocks a grain, so that the grain goes on.
 func (d *Dispatcher) SetAside(ctx context.Context, table uint32, key string) error {
 	_, err := ask(ctx, d, func(reply func(struct{}, error)) {
-		g := d.tables[table].grains[key]
+		g := d.tables[table].grains.Find(key)
 		if g == nil || g.class != blocked {
 			reply(struct{}{}, fault.Refused.Errorf("grain %q of table %s is not blocked", key, d.tables[table].spec.Name))
 			return

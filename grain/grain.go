@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/index"
 	"github.com/grainmill/grainmill/internal/wire"
 	"github.com/grainmill/grainmill/table"
 )
@@ -23,6 +24,9 @@ type grain struct {
 	place    place
 	touched  int32 // its place in its table's list, counted from 1
 }
+
+// IndexName implements index.Named.
+func (g *grain) IndexName() string { return g.key }
 
 // place says who holds a grain. It is in one queue at most.
 type place uint8
@@ -50,7 +54,7 @@ type load struct{ grains, bytes int }
 type tableState struct {
 	table.View
 	spec    *app.Table
-	grains  map[string]*grain
+	grains  index.Index[*grain]
 	group   *group
 	runner  *runner  // for messages that name no action
 	shared  bool     // its actions are in several runners, so none may cache its grains
@@ -68,11 +72,11 @@ type actionState struct {
 
 // activate returns the grain of a key, which need not outlive the call.
 func (d *Dispatcher) activate(t *tableState, key string) *grain {
-	g := t.grains[key]
+	g := t.grains.Find(key)
 	if g == nil {
 		g = d.spare.grain()
 		g.key, g.table = strings.Clone(key), t
-		t.grains[g.key] = g
+		t.grains.Add(g)
 	}
 	return g
 }
@@ -171,7 +175,7 @@ func (d *Dispatcher) release(g *grain) {
 		t.touched = t.touched[:len(t.touched)-1]
 		d.open.grains--
 	}
-	delete(g.table.grains, g.key)
+	g.table.grains.Remove(g)
 	d.spare.keepGrain(g)
 }
 

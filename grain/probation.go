@@ -144,7 +144,7 @@ func (d *Dispatcher) narrow(r *runner, running []*grain, jobs int, cause error) 
 		guilty[g] = true
 	}
 	for _, t := range d.tables {
-		for _, g := range t.grains {
+		for g := range t.grains.All() {
 			if g.trouble != nil && g.runner == r && !guilty[g] {
 				r.acquit(g)
 			}

@@ -26,7 +26,7 @@ func (d *Dispatcher) connect() error {
 		d.runners = append(d.runners, &runner{link: l})
 	}
 	for _, spec := range d.App.Tables {
-		t := &tableState{View: table.View{Table: table.Of(spec), Sealed: new(table.Changes), Open: new(table.Changes)}, spec: spec, grains: map[string]*grain{}, wakes: newWakes()}
+		t := &tableState{View: table.View{Table: table.Of(spec), Sealed: new(table.Changes), Open: new(table.Changes)}, spec: spec, wakes: newWakes()}
 		d.tables[t.ID] = t
 		for _, action := range d.App.ActionsOf(spec.Name) {
 			i := slices.IndexFunc(d.runners, func(r *runner) bool { return slices.Contains(r.link.Actions(), action.ID) })

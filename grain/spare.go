@@ -1,7 +1,6 @@
 package grain
 
 import (
-	"maps"
 	"math/bits"
 	"time"
 
@@ -103,7 +102,8 @@ func (d *Dispatcher) shed() {
 	case !d.wall.Before(s.shedAt):
 		*s, d.ready = spare{}, queue{grains: append([]*grain(nil), d.ready.grains[d.ready.next:]...)}
 		for _, t := range d.tables {
-			t.grains, t.touched = maps.Collect(maps.All(t.grains)), append([]*grain(nil), t.touched...)
+			t.grains.Shrink()
+			t.touched = append([]*grain(nil), t.touched...)
 		}
 	}
 }

@@ -2,11 +2,11 @@ package cell
 
 import (
 	"iter"
-	"maps"
 	"strings"
 
 	"github.com/tidwall/btree"
 
+	"github.com/grainmill/grainmill/internal/index"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/wire"
 )
@@ -14,43 +14,41 @@ import (
 // Entry is a cell in memory.
 type Entry struct {
 	Name  string
-	Value value.Value
+	short [31]byte // holds a short name, which spares a lookup a cache miss
 	Dirty bool
+	Value value.Value
 }
 
-// NewEntry returns an entry with a copy of the name. A short one lies beside it, which spares a lookup a cache miss.
+// NewEntry returns an entry with a copy of the name.
 func NewEntry(name string) *Entry {
-	const short = 24
-	if len(name) > short {
-		return &Entry{Name: strings.Clone(name)}
+	e := new(Entry)
+	if len(name) <= len(e.short) {
+		e.Name = wire.View(e.short[:copy(e.short[:], name)])
+	} else {
+		e.Name = strings.Clone(name)
 	}
-	both := new(struct {
-		name [short]byte
-		Entry
-	})
-	both.Name = wire.View(both.name[:copy(both.name[:], name)])
-	return &both.Entry
+	return e
 }
+
+// IndexName implements index.Named.
+func (e *Entry) IndexName() string { return e.Name }
 
 // Set holds entries by name. Most sets are never walked in order, so the order is only kept from the
 // first walk on. The zero Set is empty.
 type Set struct {
-	byName map[string]*Entry
+	byName index.Index[*Entry]
 	order  *btree.BTreeG[*Entry]
 }
 
 // Len returns the number of entries.
-func (s *Set) Len() int { return len(s.byName) }
+func (s *Set) Len() int { return s.byName.Len() }
 
 // Find returns the entry of that name, or nil.
-func (s *Set) Find(name string) *Entry { return s.byName[name] }
+func (s *Set) Find(name string) *Entry { return s.byName.Find(name) }
 
 // Add adds an entry whose name is not in the set.
 func (s *Set) Add(e *Entry) {
-	if s.byName == nil {
-		s.byName = map[string]*Entry{}
-	}
-	s.byName[e.Name] = e
+	s.byName.Add(e)
 	if s.order != nil {
 		s.order.Set(e)
 	}
@@ -58,23 +56,23 @@ func (s *Set) Add(e *Entry) {
 
 // Remove removes an entry.
 func (s *Set) Remove(e *Entry) {
-	delete(s.byName, e.Name)
+	s.byName.Remove(e)
 	if s.order != nil {
 		s.order.Delete(e)
 	}
 }
 
 // Unordered yields every entry.
-func (s *Set) Unordered() iter.Seq[*Entry] { return maps.Values(s.byName) }
+func (s *Set) Unordered() iter.Seq[*Entry] { return s.byName.All() }
 
 // Collect appends the entries of a span to dst in order, until dst is most long.
 func (s *Set) Collect(dst []*Entry, span Span, most int) []*Entry {
-	if len(s.byName) == 0 {
+	if s.Len() == 0 {
 		return dst
 	}
 	if s.order == nil {
 		s.order = btree.NewBTreeGOptions(func(a, b *Entry) bool { return a.Name < b.Name }, btree.Options{NoLocks: true})
-		for _, e := range s.byName {
+		for e := range s.byName.All() {
 			s.order.Set(e)
 		}
 	}
