@@ -208,7 +208,9 @@ func (d *Dispatcher) requeue(l *DeadLetter) bool {
 		i := slices.IndexFunc(d.sources, func(s *source) bool { return s.ID == l.Subscription })
 		if i >= 0 {
 			l.Message.Action = d.sources[i].action // the subscription may have moved
-			d.route(d.sources[i], &l.Message)
+			if key, ok := d.route(d.sources[i], &l.Message); ok {
+				d.enqueueNew(d.sources[i].table, key, &l.Message)
+			}
 		}
 		return i >= 0
 	}

@@ -19,7 +19,7 @@ import (
 const (
 	epochBytes  = 32 << 20
 	epochGrains = 128 << 10
-	drainTime   = 50 * time.Millisecond
+	drainTime   = 2 * windowTime
 	urgentDrain = 2 * time.Millisecond
 	// Rows that keep their time must be logged in order, which holds only if their tables drain.
 	orderedDrain = 5 * time.Second
@@ -31,7 +31,7 @@ const (
 
 func (t *Tuning) fill() {
 	t.EpochAge = cmp.Or(t.EpochAge, 400*time.Millisecond)
-	t.WindowBytes = cmp.Or(t.WindowBytes, envInt("XW"), 1<<20)
+	t.WindowBytes = cmp.Or(t.WindowBytes, 1<<20)
 	t.ChunkBytes = cmp.Or(t.ChunkBytes, 16<<10)
 	t.Crowd = cmp.Or(t.Crowd, 2*epochGrains)
 	t.WakePage = cmp.Or(t.WakePage, 16<<10)
@@ -49,6 +49,7 @@ type epoch struct {
 	grains    int           // touched
 	worked    bool          // a grain has been touched, though it may have gone since
 	cause     int64
+	consumed  int       // bytes of messages
 	bytes     int       // of changes and published events
 	began     time.Time // when it was first seen to hold something
 	moved     bool      // it must commit, even with no writes: a cursor has moved
@@ -141,6 +142,7 @@ func (d *Dispatcher) considerCut() {
 
 func (d *Dispatcher) cut() {
 	e := d.open
+	d.resizeWindow(e)
 	d.sealIntake(e.writes)
 	d.sealExchange(e.writes)
 	for _, t := range d.tables {

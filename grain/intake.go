@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/cockroachdb/pebble/v2"
@@ -25,7 +26,9 @@ type intake struct {
 	logs    []topic.Log // of each source
 	ends    []topic.End // of those logs at the start of this round
 	clock   int64       // the log's clock as of those ends
-	turn    int         // the group that is served first
+	staged  staged
+	window  int // bytes
+	turn    int // the group that is served first
 }
 
 // source is a subscription being read: from its topic, or from the outbox in which a shard forwards it.
@@ -56,6 +59,7 @@ func WriteCursor(b *pebble.Batch, subscription uint32, offset uint64) {
 }
 
 func (d *Dispatcher) planIntake() error {
+	d.window = d.Tuning.WindowBytes
 	d.topics = map[uint32]*app.Topic{}
 	for _, spec := range d.App.Topics {
 		d.topics[spec.ID] = spec
@@ -93,14 +97,28 @@ func (d *Dispatcher) laneKeys(lanes uint64) (keys []string) {
 	return keys
 }
 
+// A wider window puts more messages in each job, which then share its costs. But a call waits behind the window, and
+// its epoch parks the rest. So the window widens only while nobody calls, to what the runners take in windowTime.
+const (
+	windowTime = 100 * time.Millisecond
+	widest     = 4 // times Tuning.WindowBytes
+)
+
+func (d *Dispatcher) resizeWindow(e *epoch) {
+	d.window = d.Tuning.WindowBytes
+	if age := d.wall.Sub(e.began); age > windowTime && len(e.calls) == 0 {
+		d.window = min(max(int(float64(e.consumed)*windowTime.Seconds()/age.Seconds()), d.window), widest*d.window)
+	}
+}
+
 func (d *Dispatcher) room() bool {
-	return !d.starved && d.load[brisk].bytes < d.Tuning.WindowBytes && d.load[brisk].grains < d.Tuning.Crowd &&
+	return !d.starved && d.load[brisk].bytes < d.window && d.load[brisk].grains < d.Tuning.Crowd &&
 		d.load[slow].grains+d.load[blocked].grains < limit.WaitingGrains
 }
 
 func (d *Dispatcher) admitEvents() {
 	// Each group gets a share, and they take turns at being first, so that one backlog starves no other.
-	share := d.Tuning.WindowBytes / 4
+	share := d.window / 4
 	d.turn++
 	for i := range d.groups {
 		if g := d.groups[(d.turn+i)%len(d.groups)]; len(g.sources) > 0 {
@@ -153,6 +171,7 @@ func (d *Dispatcher) admitGroup(g *group, budget int) {
 			spent += d.admit(first, e)
 			first.cursor.Advance()
 		}
+		d.enqueueStaged(first.table)
 		d.open.moved = true
 	}
 }
@@ -188,13 +207,15 @@ func (d *Dispatcher) admit(s *source, e *wire.Event) int {
 		Kind: wire.KindEvent, Action: s.action, ID: s.id.Child(s.cursor.Offset()), At: e.At, Time: e.Time,
 		Payload: e.Payload, Headers: e.Headers, Expired: e.Expired,
 	}
-	if s.sameKey {
-		d.enqueueNew(s.table, e.Key, &m)
-	} else {
+	key := e.Key
+	if !s.sameKey {
+		var ok bool
 		m.Key, m.HasKey = e.Key, true
-		d.route(s, &m)
+		if key, ok = d.route(s, &m); !ok {
+			return len(d.scratch)
+		}
 	}
-	return len(d.scratch)
+	return d.stage(s.table, key, &m)
 }
 
 // grainOf returns the key of the grain of an event that is re-keyed.
@@ -213,14 +234,13 @@ func (s *source) grainOf(eventKey string, payload value.Value) (key string, err 
 	return key, err
 }
 
-// route sends a re-keyed event to its grain. One that has none becomes a dead letter.
-func (d *Dispatcher) route(s *source, m *wire.Message) {
+// route returns the key of a re-keyed event's grain. One that has none becomes a dead letter.
+func (d *Dispatcher) route(s *source, m *wire.Message) (key string, ok bool) {
 	key, err := s.grainOf(m.Key, m.Payload)
-	if err == nil {
-		d.enqueueNew(s.table, key, m)
-		return
+	if err != nil {
+		d.buryUnrouted(s, m, "cannot route the event: "+err.Error())
 	}
-	d.buryUnrouted(s, m, "cannot route the event: "+err.Error())
+	return key, err == nil
 }
 
 func (d *Dispatcher) caughtUp() bool {

@@ -1,7 +1,7 @@
 package grain
 
 import (
-	"github.com/grainmill/grainmill/internal/flat"
+	"github.com/grainmill/grainmill/internal/warm"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
@@ -16,7 +16,7 @@ type jobs struct {
 	slowActions int
 	cause       int64 // of the messages that are being queued
 	scratch     []byte
-	results     [flat.WarmKeys]wire.Result
+	results     [warm.Few]wire.Result
 }
 
 const (

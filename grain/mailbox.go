@@ -79,6 +79,7 @@ func (d *Dispatcher) loadFront(g *grain) {
 
 // consume drops messages that have taken effect.
 func (d *Dispatcher) consume(g *grain, size int) {
+	d.open.consumed += size
 	if g.frontParked() && size > 0 {
 		n := countMessages(g.front[:size])
 		g.messages -= n

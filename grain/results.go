@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/grainmill/grainmill/internal/cell"
-	"github.com/grainmill/grainmill/internal/flat"
 	"github.com/grainmill/grainmill/internal/warm"
 	"github.com/grainmill/grainmill/internal/wire"
 )
@@ -38,8 +37,8 @@ func (d *Dispatcher) takeResults(r *runner, body *wire.Reader) {
 // warmFor loads the results' grains, and the heads that they are likely to write.
 func (d *Dispatcher) warmFor(results []wire.Result) {
 	var (
-		someGrains [flat.WarmKeys]*grain
-		someKeys   [flat.WarmKeys]string
+		someGrains [warm.Few]*grain
+		someKeys   [warm.Few]string
 		sum        uint64
 	)
 	grains, keys := someGrains[:0], someKeys[:0]

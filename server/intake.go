@@ -41,7 +41,8 @@ func newIntake(codec encoding.CodecV2) *intake {
 }
 
 // rawCall is what gRPC's transport stream offers beyond grpc.ServerTransportStream. gRPC does not promise these
-// methods, so check them when it is upgraded: without them no unary call, and so no test, passes.
+// methods. A program that embeds the server with a version that lacks them loses the bound, and this package's
+// tests fail.
 type rawCall interface {
 	ReadMessageHeader(prefix []byte) error
 	Read(n int) (mem.BufferSlice, error)
@@ -59,8 +60,11 @@ func (r intakeRegistrar) RegisterService(desc *grpc.ServiceDesc, service any) {
 	counted := *desc
 	counted.Methods = slices.Clone(desc.Methods)
 	for i, method := range desc.Methods {
-		counted.Methods[i].Handler = func(service any, ctx context.Context, _ func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
+		counted.Methods[i].Handler = func(service any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 			a := r.intake.begin(ctx)
+			if a == nil {
+				return method.Handler(service, ctx, decode, intercept)
+			}
 			defer a.end()
 			return method.Handler(service, ctx, func(request any) error { return unreadable(a.receive(request)) }, intercept)
 		}
@@ -70,10 +74,10 @@ func (r intakeRegistrar) RegisterService(desc *grpc.ServiceDesc, service any) {
 
 // intercept serves EventService's process, which is unary to its clients and registered as a stream.
 func (in *intake) intercept(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	if path.Base(info.FullMethod) != rpc.Process {
+	a := in.begin(stream.Context())
+	if a == nil || path.Base(info.FullMethod) != rpc.Process {
 		return handle(service, stream)
 	}
-	a := in.begin(stream.Context())
 	defer a.end()
 	return handle(service, unaryStream{stream, a})
 }
@@ -94,7 +98,10 @@ type arrival struct {
 }
 
 func (in *intake) begin(ctx context.Context) *arrival {
-	return &arrival{intake: in, call: grpc.ServerTransportStreamFromContext(ctx).(rawCall)}
+	if call, ok := grpc.ServerTransportStreamFromContext(ctx).(rawCall); ok {
+		return &arrival{intake: in, call: call}
+	}
+	return nil
 }
 
 func (a *arrival) end() {

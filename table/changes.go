@@ -40,7 +40,7 @@ func (c *Changes) Reset() {
 	c.cells, c.last = nil, nil
 }
 
-// Warm prepares for writes to the heads of up to flat.WarmKeys grains.
+// Warm prepares for writes to the heads of up to warm.Few grains.
 func (c *Changes) Warm(keys []string) { c.heads.Warm(keys) }
 
 // SetHead records the stored form of a grain's head.

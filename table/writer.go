@@ -11,6 +11,7 @@ import (
 	"github.com/grainmill/grainmill/internal/keys"
 	"github.com/grainmill/grainmill/internal/radix"
 	"github.com/grainmill/grainmill/internal/value"
+	"github.com/grainmill/grainmill/internal/warm"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
@@ -18,7 +19,7 @@ import (
 // which may be nil. It may run beside a Pager that reads the same changes.
 func (t Table) Write(b *pebble.Batch, c *Changes, roster *Roster) {
 	w := writer{batch: b}
-	var refs [flat.WarmKeys]flat.Ref
+	var refs [warm.Few]flat.Ref
 	for some := range slices.Chunk(t.sortHeads(&c.heads), len(refs)) {
 		for i, item := range some {
 			refs[i] = flat.Ref(item.Ref)

@@ -140,16 +140,13 @@ func (m *Map) grow() {
 	}
 }
 
-// WarmKeys is how many keys Warm takes at most.
-const WarmKeys = 32
-
-// Warm brings the memory of keys that are about to be used into the processor's cache.
+// Warm brings the memory of up to warm.Few keys that are about to be used into the processor's cache.
 func (m *Map) Warm(keys []string) {
 	if len(m.slots) < 1<<14 {
 		return
 	}
 	var (
-		hashes [WarmKeys]uint32
+		hashes [warm.Few]uint32
 		sum    uint64
 	)
 	mask := uint32(len(m.slots) - 1)
@@ -159,7 +156,7 @@ func (m *Map) Warm(keys []string) {
 	for _, h := range hashes[:len(keys)] {
 		sum += m.slots[h&mask]
 	}
-	var refs [WarmKeys]Ref
+	var refs [warm.Few]Ref
 	found := refs[:0]
 	for _, h := range hashes[:len(keys)] {
 		for i := h; m.slots[i&mask] != 0; i++ {

@@ -5,6 +5,8 @@ package index
 import (
 	"hash/maphash"
 	"iter"
+
+	"github.com/grainmill/grainmill/internal/warm"
 )
 
 // Named is a pointer to something whose name does not change while it is in an index.
@@ -17,6 +19,7 @@ type Named interface {
 type Index[T Named] struct {
 	slots []slot[T]
 	count int
+	hand  uint64
 }
 
 type slot[T Named] struct {
@@ -46,6 +49,32 @@ func (x *Index[T]) Find(name string) (none T) {
 			return s.thing
 		}
 	}
+}
+
+// Guess puts in found the things that very likely have these names, and does not read them. It lets a caller warm
+// many at once.
+func (x *Index[T]) Guess(found []T, names []string) []T {
+	if x.count == 0 {
+		return found
+	}
+	var few [warm.Few]uint64
+	hashes, mask, sum := few[:0], x.mask(), uint64(0)
+	for _, name := range names {
+		hashes = append(hashes, hash(name))
+	}
+	for _, h := range hashes {
+		sum += x.slots[h&mask].hash
+	}
+	warm.Keep(sum)
+	for _, h := range hashes {
+		for i := h; x.slots[i&mask].hash != 0; i++ {
+			if s := &x.slots[i&mask]; s.hash == h {
+				found = append(found, s.thing)
+				break
+			}
+		}
+	}
+	return found
 }
 
 // Add adds a thing whose name is not in the index.
@@ -101,6 +130,20 @@ func (x *Index[T]) Shrink() {
 		x.resize(size)
 	}
 }
+
+// Sweep visits the things in the next n slots, going on where the last sweep ended. Visit may remove its thing. A
+// sweep of Slots slots visits each thing, but a removal elsewhere may cause one to be missed or visited twice.
+func (x *Index[T]) Sweep(n int, visit func(T)) {
+	for ; n > 0 && x.count > 0; n-- {
+		x.hand = (x.hand - 1) & x.mask() // downwards, so that what a removal moves has been visited
+		if s := x.slots[x.hand]; s.hash != 0 {
+			visit(s.thing)
+		}
+	}
+}
+
+// Slots returns the size of the table.
+func (x *Index[T]) Slots() int { return len(x.slots) }
 
 // All yields every thing. The loop must not change the index.
 func (x *Index[T]) All() iter.Seq[T] {

@@ -119,16 +119,21 @@ func (a *action) run(t *turn.Turn, m *turn.Message) error {
 	defer a.workers.Put(w)
 	w.output.turn = t
 	w.runner.Begin(t)
-	switch {
-	case t.ByTimer():
-	case t.Called():
+	if t.Called() {
 		return a.find(t, w, m.Payload)
-	default:
-		if err := a.arrive(t, w, m); err != nil {
-			return &turn.Rejection{Err: err}
+	}
+	for more := true; more; more = w.runner.Continue() && t.Next() {
+		if !t.ByTimer() {
+			if err := a.arrive(t, w, m); err != nil {
+				return &turn.Rejection{Err: err}
+			}
+		}
+		if err := w.runner.Run(); err != nil {
+			return err
 		}
 	}
-	return w.runner.Run()
+	w.runner.Save()
+	return nil
 }
 
 func (a *action) arrive(t *turn.Turn, w *worker, m *turn.Message) (err error) {

@@ -2,13 +2,13 @@ package turn
 
 import (
 	"cmp"
-	"maps"
 	"runtime"
 	"strings"
 	"time"
 
 	"github.com/grainmill/grainmill/internal/cell"
 	"github.com/grainmill/grainmill/internal/flat"
+	"github.com/grainmill/grainmill/internal/index"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
@@ -23,12 +23,12 @@ const (
 // head, in the young generation if it has been used lately. Any other is a state.
 type shelf struct {
 	young, old flat.Map
-	states     map[string]*state
+	states     index.Index[*state]
 }
 
 // find gives a job its grain, and reports whether that was there.
 func (s *shelf) find(j *job) bool {
-	if j.state = s.states[j.Key]; j.state != nil {
+	if j.state = s.states.Find(j.Key); j.state != nil {
 		return true
 	}
 	stored, ok := s.young.Get(j.Key)
@@ -55,7 +55,7 @@ func newCache(most int) cache {
 }
 
 func (c *cache) newShelf() *shelf {
-	s := &shelf{states: map[string]*state{}}
+	s := new(shelf)
 	c.shelves[s] = struct{}{}
 	return s
 }
@@ -75,7 +75,7 @@ func (c *cache) keep(s *shelf, j *job) {
 		s.old.Delete(g.key)
 		g = new(j.own)
 		g.key, g.counted = strings.Clone(g.key), 0
-		s.states[g.key] = g
+		s.states.Add(g)
 	}
 	if g.counted >= 0 {
 		size := g.size()
@@ -88,14 +88,15 @@ func (c *cache) drop(s *shelf, g *state) {
 	if g.counted >= 0 {
 		c.states -= int(g.counted)
 		g.counted = -1
-		delete(s.states, g.key)
+		s.states.Remove(g)
 	}
 }
 
 func (c *cache) forget(s *shelf) {
-	for _, g := range s.states {
-		c.drop(s, g)
+	for g := range s.states.All() {
+		c.states, g.counted = c.states-int(g.counted), -1
 	}
+	s.states = index.Index[*state]{}
 	c.young, c.old = c.young-s.young.Bytes(), c.old-s.old.Bytes()
 	delete(c.shelves, s)
 }
@@ -116,8 +117,7 @@ func (c *cache) age() {
 	c.young, c.old = 0, c.young
 }
 
-// shrink makes the cache fit. Small grains may have three quarters of it. States are passed in the order of their
-// maps' walks, which start at random and so stand in for the hand of a clock.
+// shrink makes the cache fit. Small grains may have three quarters of it.
 func (c *cache) shrink() {
 	if c.young > c.most*3/8 {
 		c.age()
@@ -125,13 +125,7 @@ func (c *cache) shrink() {
 	const sample = 64
 	for c.states > 0 && c.young+c.old+c.states > c.most {
 		for s := range c.shelves {
-			seen := 0
-			for _, g := range s.states {
-				c.pass(s, g)
-				if seen++; seen == sample {
-					break
-				}
-			}
+			s.states.Sweep(sample, func(g *state) { c.pass(s, g) })
 		}
 	}
 }
@@ -157,17 +151,12 @@ func (r *Runner) dropUnused() {
 	r.cache.age()
 	r.spareJobs = nil
 	for s := range r.cache.shelves {
-		seen := 0
-		for _, g := range s.states {
-			r.cache.pass(s, g)
-			if seen++; seen%1024 == 0 { // turns go on meanwhile
-				r.mu.Unlock()
-				runtime.Gosched()
-				r.mu.Lock()
-			}
+		for left := s.states.Slots(); left > 0; left -= 1024 {
+			s.states.Sweep(min(left, 1024), func(g *state) { r.cache.pass(s, g) })
+			r.mu.Unlock() // turns go on meanwhile
+			runtime.Gosched()
+			r.mu.Lock()
 		}
-		if len(s.states) < seen/8 { // a map never shrinks
-			s.states = maps.Collect(maps.All(s.states))
-		}
+		s.states.Shrink()
 	}
 }

@@ -115,7 +115,7 @@ func (t *Turn) runAction(spent *cell.Timer, rest string, res *wire.Result) bool 
 		t.spend(spent)
 	}
 	before := t.rest
-	t.rest, t.batched, t.reply, t.token = rest, false, value.Value{}, ""
+	t.rest, t.batched, t.followed, t.reply, t.token = rest, false, 0, value.Value{}, ""
 
 	attempt, final, err := t.verdict()
 	if err == nil {
@@ -125,7 +125,7 @@ func (t *Turn) runAction(spent *cell.Timer, rest string, res *wire.Result) bool 
 		if t.msg.Caller != "" && t.token == "" {
 			t.answer(t.msg.Caller, wire.Replied, t.reply)
 		}
-		t.turns++
+		t.turns += 1 + t.followed
 		return true
 	}
 

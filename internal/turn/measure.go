@@ -17,7 +17,7 @@ func (t *Turn) runMeasured(a *action, spent *cell.Timer, rest string, res *wire.
 		t.effects = wire.AppendUint(wire.AppendUint(append(t.effects, byte(wire.EffectRun)), uint64(t.turns)), uint64(t.msg.Action))
 	}
 	now := t.runner.clock.Load()
-	if a == nil || now < a.nextTimed.Load() {
+	if t.timed = a != nil && now >= a.nextTimed.Load(); !t.timed {
 		return t.runAction(spent, rest, res)
 	}
 	a.nextTimed.Store(now + 1)

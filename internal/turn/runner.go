@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/grainmill/grainmill/internal/app"
-	"github.com/grainmill/grainmill/internal/flat"
 	"github.com/grainmill/grainmill/internal/warm"
 	"github.com/grainmill/grainmill/internal/wire"
 )
@@ -186,20 +185,12 @@ func (r *Runner) newJob() *job {
 	if n == 0 {
 		return new(job)
 	}
-	if n%flat.WarmKeys == 0 {
-		warmJobs(r.spareJobs[n-flat.WarmKeys:])
+	if n%warm.Few == 0 {
+		warmJobs(r.spareJobs[n-warm.Few:])
 	}
 	j := r.spareJobs[n-1]
 	r.spareJobs = r.spareJobs[:n-1]
 	return j
-}
-
-func warmJobs(jobs []*job) {
-	sum := 0
-	for _, j := range jobs {
-		sum += j.Slot + len(j.own.key) + int(j.own.head.Written) + int(j.own.counted)
-	}
-	warm.Keep(uint64(sum))
 }
 
 func (r *Runner) reuse(j *job) {

@@ -5,8 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/grainmill/grainmill/internal/flat"
-	"github.com/grainmill/grainmill/internal/warm"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
@@ -48,25 +46,6 @@ func (l *lane) pop() *job {
 	l.jobs[l.next] = nil
 	l.next++
 	return j
-}
-
-// warm prepares, every so often, for the lookups of the jobs that come next.
-func (l *lane) warm() {
-	if l.warmed--; l.warmed > 0 {
-		return
-	}
-	var few [flat.WarmKeys]string
-	jobs, sum := l.jobs[l.next:min(l.next+len(few), len(l.jobs))], uint64(0)
-	warmJobs(jobs)
-	keys, shelf := few[:0], jobs[0].shelf
-	for _, j := range jobs {
-		if sum += uint64(j.Messages[0]); j.shelf == shelf {
-			keys = append(keys, j.Key)
-		}
-	}
-	warm.Keep(sum)
-	l.warmed = len(jobs)
-	shelf.young.Warm(keys)
 }
 
 type worker struct {

@@ -21,6 +21,9 @@ type state struct {
 	used    bool
 }
 
+// IndexName implements index.Named.
+func (s *state) IndexName() string { return s.key }
+
 // cells is the part of a grain that has been loaded. Within the known spans the set is the whole truth,
 // so a name that is not in it does not exist. Every write reads first, which keeps all entries in known
 // spans, and lets a page fill a gap without regard to writes that the server has yet to see.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"strings"
 	"time"
 
@@ -68,6 +67,8 @@ type Turn struct {
 	began    int64 // on the runner's coarse clock
 	byTimer  bool
 	batched  bool
+	timed    bool // its time is measured
+	followed int  // turns that Next has added to it
 	children uint64
 	ceiling  int // for len(effects) + wrote
 	undo     []change
@@ -215,32 +216,6 @@ func (t *Turn) describe(dst *Message, m *wire.Message, attempt int) {
 	default:
 		dst.Payload, dst.Err = value.Value{}, &Rejection{errors.New(strings.Clone(m.Payload.Text()))}
 	}
-}
-
-// Gather returns the turn's message, and for a batch action those that follow it for the same action.
-// They all take effect with the turn.
-func (t *Turn) Gather() []Message { return t.GatherUpTo(math.MaxInt) }
-
-// GatherUpTo is Gather with a bound on the number of messages.
-func (t *Turn) GatherUpTo(most int) []Message {
-	batch := []Message{t.message}
-	if !t.action.Batch || t.byTimer || t.msg.Caller != "" || t.message.Attempt > 1 || t.job.Single || len(t.rest) >= t.unbatch {
-		return batch
-	}
-	var m wire.Message
-	for len(batch) < most && t.rest != "" && wire.MessageAction(t.rest) == t.action.ID {
-		rest := wire.NextMessage(t.rest, &m)
-		if m.Caller != "" || t.timerDueBefore(&m) {
-			break
-		}
-		batch = append(batch, Message{})
-		t.describe(&batch[len(batch)-1], &m, 1)
-		t.rest, t.batched = rest, true
-	}
-	if t.batched {
-		t.watch.setTag(0) // no one message is to blame if it hangs
-	}
-	return batch
 }
 
 func (t *Turn) findAction(table, name string) *action {

@@ -4,16 +4,23 @@
 // short loop that does nothing else wait together.
 package warm
 
+// Few is how many things are worth warming together.
+const Few = 32
+
 // LineBytes is how much one load brings in.
 const LineBytes = 64
 
 // Text loads all of s.
-func Text(s string) {
-	var sum byte
+func Text(s string) { Keep(uint64(load(s))) }
+
+// Start loads the start of s. The result must reach Keep.
+func Start(s string) int { return load(s[:min(len(s), 8*LineBytes)]) }
+
+func load(s string) (sum int) {
 	for i := 0; i < len(s); i += LineBytes {
-		sum += s[i]
+		sum += int(s[i])
 	}
-	Keep(uint64(sum))
+	return sum
 }
 
 // Keep stops the compiler from dropping the loads that made its argument.

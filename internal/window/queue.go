@@ -23,7 +23,7 @@ type Queue struct {
 	first, end uint64 // the numbers of the blocks
 	popped     int    // bytes of the first block
 	block      string // the first block, once it has been read
-	newest     []byte // only appended to within a turn, since events point into it
+	newest     []byte // only appended to within a step, since events point into it
 	buffer     []byte
 }
 
@@ -103,6 +103,13 @@ func (q *Queue) All() iter.Seq[Event] {
 				}
 			}
 		}
+	}
+}
+
+// rewind moves the newest events back to the start of the buffer once they near its end. No event may be in use.
+func (q *Queue) rewind() {
+	if cap(q.newest) < blockBytes+blockBytes/2 {
+		q.newest = append(q.buffer, q.newest...)
 	}
 }
 

@@ -14,7 +14,8 @@ import (
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
-// Runner runs a window in one turn at a time: Begin, then Arrive if there is an event, then Run.
+// Runner runs a window in one turn at a time: Begin, then Arrive if there is an event, then Run, and Save. With
+// Continue, the middle two can be repeated for the next event.
 //
 // Steps run in the order of their times, and only up to the horizon, before which nothing more can arrive.
 // An event waits in the held map if it is past the horizon, or if earlier steps are still to run. The
@@ -132,7 +133,7 @@ func (r *Runner) release() (first Event) {
 	return first
 }
 
-// Run runs the steps that are due, as far as one turn may, and saves the partition.
+// Run runs the steps that are due, as far as one turn may.
 func (r *Runner) Run() error {
 	r.advance()
 	due, err := r.runSteps()
@@ -143,8 +144,21 @@ func (r *Runner) Run() error {
 		r.hold(r.arrival)
 	}
 	r.arm(due)
-	r.save()
+	r.tidy()
 	return nil
+}
+
+// Continue gets ready for another event, and reports whether the turn has room for one.
+func (r *Runner) Continue() bool {
+	s := &r.step
+	if s.vars[varStage] != 0 || s.work > s.costs.Turn/16 {
+		return false
+	}
+	r.arrival = Event{}
+	for i := range s.queues {
+		s.queues[i].rewind()
+	}
+	return true
 }
 
 // runSteps reports whether it had to leave any for the next turn.
@@ -223,14 +237,20 @@ func (r *Runner) blame(err error, e Event) error {
 	return errors.New(err.Error())
 }
 
-func (r *Runner) save() {
-	s, vars := &r.step, &r.step.vars
+// tidy forgets the times that are no longer needed.
+func (r *Runner) tidy() {
+	vars := &r.step.vars
 	if vars[varStage] == 0 {
 		vars[varNow] = blank[varNow]
 	}
 	if r.timed == nil || r.clock == nil {
 		r.forgetClock()
 	}
+}
+
+// Save stores the partition.
+func (r *Runner) Save() {
+	s := &r.step
 	r.state = s.append(r.state[:0])
 	switch {
 	case len(r.state) > 1:
