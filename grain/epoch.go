@@ -19,7 +19,7 @@ import (
 const (
 	epochBytes  = 32 << 20
 	epochGrains = 128 << 10
-	drainTime   = 2 * windowTime
+	drainTime   = 50 * time.Millisecond
 	urgentDrain = 2 * time.Millisecond
 	// Rows that keep their time must be logged in order, which holds only if their tables drain.
 	orderedDrain = 5 * time.Second

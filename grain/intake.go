@@ -117,6 +117,9 @@ func (d *Dispatcher) room() bool {
 }
 
 func (d *Dispatcher) admitEvents() {
+	if began := d.open.began; !began.IsZero() && d.wall.Sub(began) > d.Tuning.EpochAge-windowTime/2 {
+		d.window = d.Tuning.WindowBytes // so that it drains soon after the cut is due
+	}
 	// Each group gets a share, and they take turns at being first, so that one backlog starves no other.
 	share := d.window / 4
 	d.turn++

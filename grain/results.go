@@ -95,6 +95,11 @@ func (d *Dispatcher) takeResult(r *runner, res *wire.Result) {
 // takeEffects adds the effects of a job's turns to the open epoch.
 func (d *Dispatcher) takeEffects(g *grain, effects string) {
 	var target *tableState
+	const smallWrite = 24 // bytes
+	if len(effects) > warm.Few*smallWrite {
+		g.table.Open.Expect(g.key, len(effects)/smallWrite)
+		warm.Text(effects[:min(len(effects), frameBytes)])
+	}
 	r := wire.NewReader(effects)
 	for r.More() {
 		switch effect := wire.Effect(r.Byte()); effect {

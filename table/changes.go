@@ -43,6 +43,13 @@ func (c *Changes) Reset() {
 // Warm prepares for writes to the heads of up to warm.Few grains.
 func (c *Changes) Warm(keys []string) { c.heads.Warm(keys) }
 
+// Expect prepares for about this many writes to a grain's cells.
+func (c *Changes) Expect(key string, writes int) {
+	if d := c.cells[key]; d != nil {
+		d.cells.Expect(writes)
+	}
+}
+
 // SetHead records the stored form of a grain's head.
 func (c *Changes) SetHead(key, stored string) int {
 	before := c.heads.Bytes()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/grainmill/grainmill/internal/index"
 	"github.com/grainmill/grainmill/internal/value"
+	"github.com/grainmill/grainmill/internal/warm"
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
@@ -45,6 +46,32 @@ func (s *Set) Len() int { return s.byName.Len() }
 
 // Find returns the entry of that name, or nil.
 func (s *Set) Find(name string) *Entry { return s.byName.Find(name) }
+
+// Expect prepares for about this many lookups. If they are likely to reach much of a set that fits the processor's
+// cache, it is quicker to load it all at once.
+func (s *Set) Expect(lookups int) {
+	const fits = 4096
+	if n := s.Len(); n < warm.Few || n > min(5*lookups, fits) {
+		return
+	}
+	var few [warm.Few]*Entry
+	some := few[:0]
+	for e := range s.byName.All() {
+		if some = append(some, e); len(some) == len(few) {
+			warmEntries(some)
+			some = few[:0]
+		}
+	}
+	warmEntries(some)
+}
+
+func warmEntries(entries []*Entry) {
+	sum := 0
+	for _, e := range entries {
+		sum += len(e.Name) + int(e.Value.Kind())
+	}
+	warm.Keep(uint64(sum))
+}
 
 // Add adds an entry whose name is not in the set.
 func (s *Set) Add(e *Entry) {

@@ -94,7 +94,7 @@ type replica interface {
 
 // logMemTables is the size of the logs' memtable, in those of a state. An entry that is trimmed before its memtable
 // fills is never written a second time, and a log is trimmed whenever its state has flushed one.
-const logMemTables = 4
+const logMemTables = 2
 
 // OpenHost opens or creates a node's directory, and locks it.
 func OpenHost(c Config) (*Host, error) {

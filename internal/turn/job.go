@@ -20,6 +20,8 @@ const (
 	jobBytes      = 1 << 20
 )
 
+const smallMessage = 48 // bytes
+
 // runJob runs the job's turns until one fails or it is time to report. The result's effects are valid
 // until the next job.
 func (t *Turn) runJob(j *job, res *wire.Result) {
@@ -27,6 +29,9 @@ func (t *Turn) runJob(j *job, res *wire.Result) {
 	t.effects, t.turns, t.wrote, t.touched, t.answered = t.effects[:0], 0, 0, false, false
 	t.ticked, t.unbatch, t.action = math.MinInt64, math.MaxInt, nil
 	*res = wire.Result{Slot: j.Slot}
+	if c := t.state.cells; c != nil {
+		c.Expect(len(t.rest) / smallMessage)
+	}
 	began := t.runner.clock.Load()
 	for t.rest != "" && t.step(res, began) {
 	}

@@ -8,11 +8,13 @@ import (
 )
 
 const (
-	tickEvery  = time.Millisecond
-	idleTicks  = 200 // then the monitor stops until the next job
-	briskTurns = 8   // in a tick; fewer is a stall
-	slowStalls = 2   // stalls in a row that make an action slow
-	maxWidth   = 10_000
+	tickEvery    = time.Millisecond
+	idleTicks    = 200 // then the monitor stops until the next job
+	briskTurns   = 8   // in a tick; fewer is a stall
+	slowStalls   = 2   // stalls in a row that take a worker out of the quick lane
+	trustedTurns = 1000
+	longStall    = 30 // milliseconds
+	maxWidth     = 10_000
 	// hungAfter is how long past its timeout a turn has to notice that its context has ended.
 	hungAfter = time.Second
 )
@@ -60,16 +62,17 @@ func (r *Runner) inspect(all bool) {
 			continue
 		}
 		if w.slowFor != nil {
+			if now-w.began.Load() >= longStall && !w.slowFor.slow.Load() {
+				r.markSlow(w.slowFor)
+			}
 			continue
 		}
 		if w.stalls++; w.progress.Swap(0) >= briskTurns {
 			w.stalls = 0
 		}
 		if w.stalls >= slowStalls {
-			r.markSlow(a)
-			r.quick.workers--
-			a.lane.workers++
-			w.lane, w.slowFor, stalled = &a.lane, a, true
+			r.sideline(w, a, now)
+			stalled = true
 		}
 	}
 	if stalled {
@@ -78,10 +81,24 @@ func (r *Runner) inspect(all bool) {
 	r.addQuickWorker()
 }
 
-// addQuickWorker puts another processor to work while the quick lane is long. It leaves half of them to
-// the server, which has as much to do for each turn as the runner has.
+// sideline takes a stalled worker out of the quick lane. A thread that has lost its processor stalls too, so one
+// short stall does not make a slow action of one that has been running well.
+func (r *Runner) sideline(w *worker, a *action, now int64) {
+	if a.stalledAt != now {
+		if a.turns < trustedTurns {
+			r.markSlow(a)
+		}
+		a.turns, a.stalledAt = 0, now
+	}
+	r.quick.workers--
+	a.lane.workers++
+	w.lane, w.slowFor = &a.lane, a
+}
+
+// addQuickWorker puts another processor to work while the quick lane is long. It leaves nearly half of them to
+// the server, which has about as much to do for each turn as the runner has.
 func (r *Runner) addQuickWorker() {
-	if busy := r.quick.workers - r.idle; r.quick.waiting() < 2*busy || busy >= max(runtime.GOMAXPROCS(0)/2, 1) {
+	if busy := r.quick.workers - r.idle; r.quick.waiting() < 2*busy || busy > runtime.GOMAXPROCS(0)/2 {
 		return
 	}
 	if r.idle > 0 {

@@ -57,6 +57,9 @@ type action struct {
 
 	slow atomic.Bool
 	lane lane // where its jobs wait while it is slow
+
+	turns     int // since a worker last stalled in it
+	stalledAt int64
 }
 
 type actionName struct{ table, action string }

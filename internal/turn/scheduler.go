@@ -148,7 +148,9 @@ func (r *Runner) work(w *worker) {
 		if timed {
 			r.judge(w.slowFor, time.Since(began) < briskTurn*time.Duration(max(res.Turns, 1)))
 		}
-		w.job = nil
+		if w.job = nil; t.action != nil {
+			t.action.turns += res.Turns
+		}
 		if !j.Uncached && j.batch.session.ctx.Err() == nil {
 			r.cache.keep(j.shelf, j)
 			r.cache.shrink()
