@@ -10,6 +10,7 @@ import (
 
 	"github.com/grainmill/grainmill/internal/cell"
 	"github.com/grainmill/grainmill/internal/ledger"
+	"github.com/grainmill/grainmill/internal/stack"
 	"github.com/grainmill/grainmill/topic"
 )
 
@@ -164,7 +165,10 @@ func (d *Dispatcher) cut() {
 	d.sequence++
 	d.open, d.sealed, d.drainingSince, d.final, d.again = newEpoch(), e, time.Time{}, d.stopping, true
 	command := ledger.Epoch{App: d.App.ID, Tenure: d.tenure, Sequence: d.sequence}
-	go func(now int64) { d.committed <- d.commit(e, command, now) }(d.now)
+	go func(now int64) {
+		stack.Grow()
+		d.committed <- d.commit(e, command, now)
+	}(d.now)
 }
 
 // commit runs beside the dispatcher's goroutine. It reads only what that leaves alone until it returns:

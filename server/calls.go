@@ -11,6 +11,7 @@ import (
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/limit"
+	"github.com/grainmill/grainmill/internal/stack"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
@@ -104,6 +105,7 @@ func (c *callStream) start(call *pb.InvokeStreamRequest_Call) {
 	c.cancels[call.Tag], c.bytes = cancel, c.bytes+size
 	c.running.Go(func() {
 		defer cancel()
+		stack.Grow()
 		response, err := c.service.Invoke(ctx, call.Request)
 		c.mu.Lock()
 		defer c.mu.Unlock()

@@ -42,6 +42,7 @@ type Config struct {
 func OpenLog(dir string, c Config) (*pebble.DB, error) {
 	// Entries die young and in order, so reclaiming part of a blob file never pays.
 	o := c.options(1)
+	o.FS = zeroingFS{o.FS}
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	return open(dir, o)
 }

@@ -3,13 +3,15 @@ package turn
 import (
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/cell"
+	"github.com/grainmill/grainmill/internal/value"
+	"github.com/grainmill/grainmill/internal/wire"
 )
 
 func TestUnusedGrainsLeaveTheCache(t *testing.T) {
@@ -19,25 +21,34 @@ func TestUnusedGrainsLeaveTheCache(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer r.Close()
-		s := r.session(1)
-		use := func(key string) {
+		shelf := r.session(1).shelves[1]
+		// has uses a grain, and reports whether it was cached. Odd ones are too large to be kept flat.
+		has := func(n int) bool {
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			if s.grains[1][key] == nil {
-				s.grains[1][key] = &state{key: key}
+			j := &job{Job: wire.Job{Key: fmt.Sprint(n)}}
+			found := shelf.find(j)
+			if !found {
+				j.own, j.state = state{key: j.Key, head: cell.Head{Value: value.Text(strings.Repeat("x", n%2*2*smallHead))}}, &j.own
 			}
-			r.cache.recount(s.grains[1][key])
+			r.cache.keep(shelf, j)
+			return found
 		}
-		for i := range 5000 {
-			use(fmt.Sprint(i))
+		for n := range 5000 {
+			has(n)
 		}
 		time.Sleep(ageEvery + time.Second)
-		use("7")
+		if !has(7) || !has(8) {
+			t.Error("a grain left the cache after one round")
+		}
 		time.Sleep(ageEvery)
 		r.mu.Lock()
-		defer r.mu.Unlock()
-		if keys := slices.Collect(maps.Keys(s.grains[1])); !slices.Equal(keys, []string{"7"}) || r.cache.bytes != int(s.grains[1]["7"].size()) {
-			t.Errorf("the cache has %d grains in %d bytes", len(keys), r.cache.bytes)
+		if bytes := r.cache.young + r.cache.old + r.cache.states; shelf.states.Len() > 10 || bytes > 10_000 {
+			t.Errorf("the cache still has %d states, and %d bytes", shelf.states.Len(), bytes)
+		}
+		r.mu.Unlock()
+		if !has(7) || !has(8) || has(10) {
+			t.Error("the cache kept the wrong grains")
 		}
 	})
 }
