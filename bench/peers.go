@@ -58,7 +58,7 @@ var targets = []target{
 func (b *bench) runPeers() error {
 	installed := map[string]bool{}
 	for _, run := range peerRuns {
-		if !slices.ContainsFunc(targets, func(t target) bool { return b.figures[t.figure] > 0 && run.figures[t.peer] != "" }) {
+		if !slices.ContainsFunc(targets, func(t target) bool { return b.median(t.figure) > 0 && run.figures[t.peer] != "" }) {
 			continue
 		}
 		if !installed[run.peer] {
@@ -88,7 +88,7 @@ func (b *bench) runPeers() error {
 
 func (b *bench) printTargets() {
 	for _, t := range targets {
-		ours, theirs := b.figures[t.figure], t.scale*b.figures[t.peer]
+		ours, theirs := b.median(t.figure), t.scale*b.median(t.peer)
 		if ours == 0 || theirs == 0 {
 			continue
 		}
