@@ -34,15 +34,16 @@ type Peers interface {
 // so these outboxes also tell their progress. An idle shard makes progress only by a commit, and only when
 // another says that it waits for it.
 type exchange struct {
-	outboxes    map[topic.Log]*outbox
-	pullers     []*puller
-	pullNews    bool
-	nextTrim    int64
-	inlets      []*inlet
-	mail        []*inlet // those of the app
-	mailTurn    int
-	forwarders  []*forwarder
-	wantedClock int64 // the log's clock must reach this
+	outboxes             map[topic.Log]*outbox
+	pullers              []*puller
+	pullNews             bool
+	nextTrim             int64
+	inlets               []*inlet
+	mail                 []*inlet // those of the app
+	mailTurn             int
+	squeezed, unsqueezed []byte // scratch for mail
+	forwarders           []*forwarder
+	wantedClock          int64 // the log's clock must reach this
 }
 
 func (d *Dispatcher) shardOf(key string) uint32 { return keyhash.Shard(key, d.Shards) }

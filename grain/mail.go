@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/klauspost/compress/s2"
 
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/wire"
@@ -11,7 +12,8 @@ import (
 )
 
 // Mail is sends and publishes for another shard, encoded as a turn's effects are. Many make one event of
-// the outbox, whose time is their earliest cause.
+// the outbox, whose time is their earliest cause. It is compressed with S2, as every replica writes it to disk, and
+// messages have much in common.
 
 func (d *Dispatcher) mailMessage(shard, table uint32, key, message string) {
 	b := wire.AppendString(wire.AppendUint(append(d.openMail(shard), byte(wire.EffectSend)), uint64(table)), key)
@@ -36,7 +38,8 @@ func (d *Dispatcher) openMail(shard uint32) []byte {
 
 func (d *Dispatcher) closeMail(shard uint32) {
 	if mail := d.open.mail[shard]; len(mail) > 0 {
-		event := wire.AppendEvent(make([]byte, 0, len(mail)+16), &wire.Event{Time: d.open.cause, HasTime: true, Payload: value.SharedBytes(wire.View(mail))})
+		d.squeezed = s2.Encode(d.squeezed[:cap(d.squeezed)], mail)
+		event := wire.AppendEvent(make([]byte, 0, len(d.squeezed)+16), &wire.Event{Time: d.open.cause, HasTime: true, Payload: value.SharedBytes(wire.View(d.squeezed))})
 		d.open.log(Outbox(d.App.ID, shard), wire.View(event), false, 0)
 		d.open.mail[shard] = mail[:0]
 	}
@@ -52,7 +55,7 @@ func (d *Dispatcher) admitMail() {
 			e, err := in.cursor.Next()
 			if e != nil && err == nil && d.room() && !d.full() {
 				d.cause = e.Time
-				err = readMail(e, d.deliverMessage, d.deliverEvent)
+				d.unsqueezed, err = readMail(e, d.unsqueezed, d.deliverMessage, d.deliverEvent)
 				in.cursor.Advance()
 				more, d.open.mailed, d.open.cause, d.cause = true, true, min(d.open.cause, d.cause), 0
 			}
@@ -79,8 +82,13 @@ func (d *Dispatcher) deliverEvent(id uint32, event string) {
 	}
 }
 
-func readMail(e *wire.Event, message func(table uint32, key, message string), event func(topic uint32, event string)) error {
-	r := wire.NewReader(value.Raw(e.Payload))
+// readMail returns scratch for the next call.
+func readMail(e *wire.Event, scratch []byte, message func(table uint32, key, message string), event func(topic uint32, event string)) ([]byte, error) {
+	mail, err := s2.Decode(scratch, wire.Bytes(value.Raw(e.Payload)))
+	if err != nil {
+		return nil, err
+	}
+	r := wire.NewReader(wire.View(mail))
 	for r.More() {
 		switch effect, id := wire.Effect(r.Byte()), r.Uint32(); effect {
 		case wire.EffectSend:
@@ -93,7 +101,7 @@ func readMail(e *wire.Event, message func(table uint32, key, message string), ev
 			r.Fail()
 		}
 	}
-	return r.Err()
+	return mail, r.Err()
 }
 
 // MailUses adds to used the ids of the tables, actions and topics that an outbox has mail for from an offset on.
@@ -101,7 +109,7 @@ func MailUses(db pebble.Reader, outbox topic.Log, from uint64, end topic.End, us
 	for c := outbox.Cursor(from); ; c.Advance() {
 		e, err := c.Peek(db, end)
 		if e != nil && err == nil {
-			err = readMail(e,
+			_, err = readMail(e, nil,
 				func(table uint32, _, message string) { used[table], used[wire.MessageAction(message)] = true, true },
 				func(topic uint32, _ string) { used[topic] = true })
 		}

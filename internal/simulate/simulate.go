@@ -15,6 +15,8 @@ import (
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/virtual"
+	"github.com/grainmill/grainmill/internal/wire"
+	"github.com/grainmill/grainmill/topic"
 )
 
 // Published is an event that the app published. At is when it was logged, and Time the time that it carries.
@@ -65,6 +67,12 @@ func feed(ctx context.Context, n *virtual.Node, inputs []Input, until int64) err
 	move := n.Advance
 	if ignoresBacklog(n.App, inputs) {
 		move = n.Jump
+		// The last event is appended as usual, which brings the log's clock up to the others.
+		ahead := max(len(inputs)-1, 0)
+		if err := preload(ctx, n, inputs[:ahead]); err != nil {
+			return err
+		}
+		inputs = inputs[ahead:]
 	}
 	for i, in := range inputs {
 		if in.At > n.Now() {
@@ -80,6 +88,31 @@ func feed(ctx context.Context, n *virtual.Node, inputs []Input, until int64) err
 		}
 	}
 	return move(ctx, until)
+}
+
+// preload logs events in a few large blocks, while the clock stands still.
+func preload(ctx context.Context, n *virtual.Node, inputs []Input) error {
+	const blockBytes = 256 << 10
+	for _, spec := range n.App.Topics {
+		var (
+			block  topic.Batch
+			packed []byte
+		)
+		for i, in := range inputs {
+			if in.Topic == spec.Name {
+				in.HasAt = true
+				packed, block.Count, block.LastTime = wire.AppendEvent(packed, &in.Event), block.Count+1, in.At
+			}
+			if len(packed) >= blockBytes || i == len(inputs)-1 && block.Count > 0 {
+				block.Events = wire.View(packed)
+				if err := n.Preload(ctx, n.App, topic.Log(spec.ID), block); err != nil {
+					return err
+				}
+				block, packed = topic.Batch{}, packed[:0]
+			}
+		}
+	}
+	return nil
 }
 
 // ignoresBacklog reports whether the app gives the same events if the clock does not wait for it. Queries
