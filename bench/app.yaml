@@ -7,6 +7,7 @@ topics:
   - topic_name: log      # W4
   - topic_name: errands  # W6
   - topic_name: alarms
+  - topic_name: echoes
 
 tables:
   - table_name: counters
@@ -16,6 +17,8 @@ tables:
           - action_name: count
             subscriptions: [{subscription_name: all, topic_name: events}]
           - action_name: add
+          - action_name: echo
+            subscriptions: [{subscription_name: echoed, topic_name: echoes}]
   - table_name: sleepers
     action_handlers:
       - type: go

@@ -32,7 +32,19 @@ func init() {
 }
 
 // withCluster runs f on the first of three fresh nodes that have the app. Its client finds the others.
-func (b *bench) withCluster(app string, shards int, f func(*node) error) (err error) {
+func (b *bench) withCluster(app string, shards int, f func(*node) error) error {
+	return b.withFounder(shards, func(first *node) error {
+		for _, step := range []func(*node) error{b.join, b.join, func(n *node) error { return b.deploy(n, app) }, b.settle} {
+			if err := step(first); err != nil {
+				return err
+			}
+		}
+		return f(first)
+	})
+}
+
+// withFounder runs f on a fresh node that others can join, and then stops them all.
+func (b *bench) withFounder(shards int, f func(*node) error) (err error) {
 	dir, err := os.MkdirTemp(b.scratch, "cluster")
 	if err != nil {
 		return err
@@ -47,23 +59,17 @@ func (b *bench) withCluster(app string, shards int, f func(*node) error) (err er
 			err = errors.Join(err, n.stop())
 		}
 	}()
-	for _, name := range []string{"1", "2"} {
-		n, err := b.serve(filepath.Join(dir, name), "--peer", "127.0.0.1:0", "--join", first.addr, "--token-file", filepath.Join(first.data, "admin.token"))
-		if err != nil {
-			return err
-		}
-		first.others = append(first.others, n)
-		if err := n.Close(b.ctx); err != nil { // one client is measured
-			return err
-		}
-	}
-	if err := b.deploy(first, app); err != nil {
-		return err
-	}
-	if err := b.settle(first); err != nil {
-		return err
-	}
 	return f(first)
+}
+
+func (b *bench) join(first *node) error {
+	data := filepath.Join(filepath.Dir(first.data), strconv.Itoa(len(first.all())))
+	n, err := b.serve(data, "--peer", "127.0.0.1:0", "--join", first.addr, "--token-file", filepath.Join(first.data, "admin.token"))
+	if err != nil {
+		return err
+	}
+	first.others = append(first.others, n)
+	return n.Close(b.ctx) // one client is measured
 }
 
 // settle waits until the shards have spread, and the client has had time to hear of it.

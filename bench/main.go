@@ -30,7 +30,7 @@ type bench struct {
 	home    string // the peers and the input, which are kept between runs
 	scratch string
 	binary  string
-	wrapper []string // a command that servers are started through
+	wrapper []string             // a command that servers are started through
 	figures map[string][]float64 // one from each run
 
 	serverLog io.Writer // if set, it takes the log of the servers that start

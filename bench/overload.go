@@ -57,7 +57,7 @@ func (b *bench) restart(n *node, label string) error {
 
 // manyGrains makes ten million grains in scattered order, with restarts on the way.
 func (b *bench) manyGrains(n *node) error {
-	const grains, stride = 10_000_000, 7_368_787 // a prime
+	const grains = 10_000_000
 	made := 0
 	for _, upTo := range []int{grains / 100, grains / 10, grains} {
 		if err := b.flood(n, "counts", upTo-made, 0, func(i int) int { return (made + i) * stride % grains }); err != nil {

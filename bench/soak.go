@@ -16,7 +16,7 @@ func init() { workloads["soak"] = (*bench).soak }
 
 // soak runs W2's traffic at a steady rate for 20 minutes, with 30 seconds of retention.
 func (b *bench) soak() error {
-	const rate, steps, step = 100_000, 10, 2 * time.Minute
+	const rate, steps, step = 300_000, 10, 2 * time.Minute
 	path, err := b.variant("soak.yaml", "key_name: k", "retention: 30s")
 	if err != nil {
 		return err

@@ -79,6 +79,10 @@ var commandFeatures = []feature{
 		path, err := b.writeFile("in.jsonl", records("", `{"topic":"readings","time":%[1]d,"payload":{"k":"a","v":%[1]d}}`+"\n", size))
 		return func() error { return b.wantLines(size, "simulate", app, path) }, errors.Join(appErr, err)
 	}},
+	{name: "simulate events with a plugin", size: 5000, prepare: func(b *bench, _ *node, size int) (func() error, error) {
+		path, err := b.writeFile("in.jsonl", records("", `{"topic":"echoes","time":%[1]d,"key":"a","payload":%[1]d}`+"\n", size))
+		return func() error { return b.wantLines(size, "simulate", benchApp, path) }, err
+	}},
 }
 
 func (n *node) request(method, path string, body []byte) ([]byte, error) {

@@ -23,25 +23,37 @@ type feature struct {
 
 func (b *bench) timeFeatures(features []feature) error {
 	for _, f := range features {
-		var rates []float64
-		for _, size := range []int{f.size, 10 * f.size} {
-			err := b.withApp(cmp.Or(f.app, benchApp), func(n *node) error {
+		err := b.atTwoSizes(f.name, f.size, func(size int) (seconds float64, err error) {
+			err = b.withApp(cmp.Or(f.app, benchApp), func(n *node) error {
 				timed, err := f.prepare(b, n, size)
 				if err != nil {
 					return err
 				}
-				seconds, _, err := n.timed(timed)
-				if rates = append(rates, float64(size)/seconds); err != nil || f.check == nil {
+				if seconds, _, err = n.timed(timed); err != nil || f.check == nil {
 					return err
 				}
 				return f.check(b, n, size)
 			})
-			if err != nil {
-				return fmt.Errorf("%s: %w", f.name, err)
-			}
+			return seconds, err
+		})
+		if err != nil {
+			return err
 		}
-		b.report(f.name+"/s", rates[1], fmt.Sprintf("for %d; %s for %d; verified", 10*f.size, formatFigure(rates[0]), f.size))
 	}
+	return nil
+}
+
+// atTwoSizes reports the rate of a run that verifies its result.
+func (b *bench) atTwoSizes(name string, size int, run func(size int) (seconds float64, _ error)) error {
+	var rates []float64
+	for _, size := range []int{size, 10 * size} {
+		seconds, err := run(size)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		rates = append(rates, float64(size)/seconds)
+	}
+	b.report(name+"/s", rates[1], fmt.Sprintf("for %d; %s for %d; verified", 10*size, formatFigure(rates[0]), size))
 	return nil
 }
 
@@ -53,7 +65,7 @@ var sdkFeatures = []feature{
 	streamed("SDK 1 MB events", 30, 1_000_000, uniform(10_000)),
 	streamed("SDK events on one key", 100_000, 100, uniform(1)),
 	streamed("SDK events on Zipf keys", 100_000, 100, func(r *rand.Rand) func() uint64 { return rand.NewZipf(r, 1.1, 1, 1e9).Uint64 }),
-	streamed("SDK events, each a new key", 300_000, 100, func(r *rand.Rand) func() uint64 { return r.Uint64 }), // more than the cache holds
+	streamed("SDK events, each a new key", 300_000, 100, func(r *rand.Rand) func() uint64 { return r.Uint64 }),
 	{name: "SDK single appends", size: 500, check: counted, prepare: func(b *bench, n *node, size int) (func() error, error) {
 		return thenWait(b, n, repeat(size, func(i int) error {
 			return n.Topic("bench", "events").Append(b.ctx, client.Event{Key: fmt.Sprint(i)})
@@ -81,14 +93,24 @@ var sdkFeatures = []feature{
 	{name: "timers set for 1 s and fired", size: 50_000, prepare: func(b *bench, n *node, size int) (func() error, error) {
 		return func() error { return b.watchUntil(n, "alarms", "alarms", size) }, nil
 	}},
-	{name: "deploys over 100,000 grains", size: 1, prepare: func(b *bench, n *node, size int) (func() error, error) {
+	{name: "grains under a deploy", size: 100_000, prepare: func(b *bench, n *node, size int) (func() error, error) {
 		other, err := b.variant("other.yaml", "type: go", "type: go\n        timeout: 1m")
-		return repeat(size, func(i int) error { return b.deploy(n, []string{other, benchApp}[i%2]) }), errors.Join(err, b.fill(n, "events", 100_000))
+		return func() error { return b.deploy(n, other) }, errors.Join(err, b.fill(n, "events", size))
 	}, check: func(b *bench, n *node, size int) error {
 		deployed, err := n.App(b.ctx, "bench")
-		return cmp.Or(err, wantCount("versions", int(deployed.Version), size+1))
+		return cmp.Or(err, wantCount("versions", int(deployed.Version), 2), counted(b, n, size))
 	}},
+	// Ten million grains are several times what the caches hold.
+	{name: "SDK events, each on another stored grain", size: 1_000_000, prepare: func(b *bench, n *node, size int) (func() error, error) {
+		topic := n.Topic("bench", "events")
+		return thenWait(b, n, repeat(size, func(i int) error {
+			return topic.AppendAsync(b.ctx, client.Event{Key: fmt.Sprint(i * stride % size), Payload: filler})
+		})), b.fill(n, "events", size)
+	}, check: func(b *bench, n *node, size int) error { return counted(b, n, 2*size) }},
 }
+
+// stride is a prime, whose multiples visit numbered keys in a scattered order.
+const stride = 7_368_787
 
 func uniform(keys uint64) func(*rand.Rand) func() uint64 {
 	return func(r *rand.Rand) func() uint64 { return func() uint64 { return r.Uint64N(keys) } }

@@ -8,7 +8,7 @@ import (
 )
 
 func main() {
-	handler.Serve(handler.Actions{"count": count, "add": add, "sleep": sleep, "arm": arm})
+	handler.Serve(handler.Actions{"count": count, "add": add, "sleep": sleep, "arm": arm, "echo": echo})
 }
 
 func count(g *handler.Grain, _ handler.Message) error {
@@ -25,6 +25,11 @@ func add(g *handler.Grain, m handler.Message) error {
 func sleep(g *handler.Grain, m handler.Message) error {
 	time.Sleep(50 * time.Millisecond)
 	return count(g, m)
+}
+
+func echo(g *handler.Grain, m handler.Message) error {
+	g.Publish("log", m.Key, m.Payload)
+	return nil
 }
 
 func arm(g *handler.Grain, _ handler.Message) error {
