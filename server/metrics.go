@@ -112,7 +112,7 @@ func (s samples) app(ctx context.Context, e *engine.Engine, a *app.App) {
 		put(s.with("name", name), "handler_value", n, "A gauge of the app's handlers.")
 	}
 	for id, standing := range own.Shards {
-		s.with("shard", shard.Name(id)).standing(a, standing)
+		s.with("shard", shard.Label(id)).standing(a, standing)
 	}
 }
 
@@ -165,14 +165,14 @@ func (s samples) node(e *engine.Engine, dir string) {
 	replicas, logs := node.Replicas()
 	s.with("db", "raft").pebble(logs)
 	for _, r := range replicas {
-		raft := s.with("shard", shard.Name(r.ID))
+		raft := s.with("shard", shard.Label(r.ID))
 		raft.flag("raft_leader", r.Leads, "Whether this node leads the shard.")
 		raft.flag("raft_has_leader", r.HasLeader, "Whether this node knows a leader of the shard.")
 		put(raft, "raft_term", r.Term, "The current term. It grows with each election.")
 		put(raft, "raft_last_index", r.LastIndex, "The last entry in this replica's log.")
 		put(raft, "raft_commit_index", r.Committed, "The last entry known to be committed.")
 		put(raft, "raft_applied_index", r.Applied, "The last entry applied to this replica's state.")
-		s.with("db", shard.Name(r.ID)).pebble(r.State)
+		s.with("db", shard.Label(r.ID)).pebble(r.State)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/keys"
 	"github.com/grainmill/grainmill/internal/peer"
+	"github.com/grainmill/grainmill/internal/shard"
 )
 
 // Restore makes dir, which must be new or empty, from a backup. After an error dir is as it was.
@@ -84,7 +85,7 @@ func (t *target) load(parts <-chan unpacked, h archive.Header, progress Progress
 	for p := range parts {
 		if p.group != group {
 			if p.group >= h.Shards || t.seeds[p.group] != nil {
-				return fmt.Errorf("%w: %s is out of place", archive.ErrDamaged, cluster.GroupName(p.group))
+				return fmt.Errorf("%w: %s is out of place", archive.ErrDamaged, shard.Name(p.group))
 			}
 			if _, err := t.db(group); err != nil { // it frees the buffers of the group's last table
 				return err
@@ -97,7 +98,7 @@ func (t *target) load(parts <-chan unpacked, h archive.Header, progress Progress
 		}
 		if err := p.records.Each(func(key, value []byte) error {
 			if len(key) < keys.PrefixSize || key[0] == 0 || bytes.Compare(key, last) <= 0 {
-				return fmt.Errorf("%w: a key of %s is out of place", archive.ErrDamaged, cluster.GroupName(group))
+				return fmt.Errorf("%w: a key of %s is out of place", archive.ErrDamaged, shard.Name(group))
 			}
 			last = key
 			return seed.Add(key, value)

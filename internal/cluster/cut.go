@@ -162,7 +162,7 @@ func (c *Cut) thaw(ctx context.Context) error {
 func (c *Cut) Read(ctx context.Context, send peer.Send[archive.Part]) error {
 	for _, p := range c.pins {
 		if err := c.node.cuts.readPin.Call(ctx, p.holder, p.pinName, send); errors.Is(err, fault.ErrMoved) {
-			return fault.Unavailable.Errorf("node %s stopped sending %s: back up again", p.holder, GroupName(p.Group))
+			return fault.Unavailable.Errorf("node %s stopped sending %s: back up again", p.holder, shard.Name(p.Group))
 		} else if err != nil {
 			return err
 		}

@@ -29,9 +29,9 @@ func (n *Node) replica(id uint32) *Replica {
 	return n.replicas[id]
 }
 
-func (n *Node) openReplica(id uint32, options ...shard.Option) (err error) {
+func (n *Node) openReplica(id uint32, ifNew shard.IfNew) (err error) {
 	r := &Replica{ID: id, Ledger: ledger.New()}
-	if r.Shard, err = shard.Open(n.host, id, r.Ledger, options...); err != nil {
+	if r.Shard, err = shard.Open(n.host, id, r.Ledger, ifNew); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(n.life)
@@ -90,7 +90,7 @@ func (n *Node) follow() {
 		for i, p := range n.Catalog().Shards {
 			switch id, r := uint32(i), n.replica(uint32(i)); {
 			case r == nil && slices.Contains(p.Replicas, n.self.ID):
-				n.must(n.openReplica(id, shard.Join()))
+				n.must(n.openReplica(id, shard.Join))
 			case r != nil && !slices.Contains(p.Replicas, n.self.ID):
 				errs = append(errs, n.shed(r))
 			}
@@ -118,7 +118,7 @@ func (n *Node) shed(r *Replica) error {
 	r.stop()
 	n.must(r.Close())
 	if member, err := n.isMember(n.life, r.ID, n.self.ID); member || err != nil {
-		n.must(n.openReplica(r.ID, shard.Join()))
+		n.must(n.openReplica(r.ID, shard.Join))
 		return err
 	}
 	n.must(n.host.Remove(r.ID))

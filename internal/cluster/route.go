@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -64,7 +63,7 @@ func (n *Node) Route(ctx context.Context, id uint32, ask func(leader shard.NodeI
 		if now := time.Now(); giveUp.IsZero() || now.Sub(began) > time.Second {
 			giveUp = now.Add(leaderPatience)
 		} else if now.After(giveUp) {
-			return fault.Unavailable.Errorf("%s has no leader that this node can reach: see `grainmill cluster status`", GroupName(id))
+			return fault.Unavailable.Errorf("%s has no leader that this node can reach: see `grainmill cluster status`", shard.Name(id))
 		}
 		n.Mesh.Hurry()
 		select {
@@ -75,14 +74,6 @@ func (n *Node) Route(ctx context.Context, id uint32, ask func(leader shard.NodeI
 			return ErrClosed
 		}
 	}
-}
-
-// GroupName names a shard or the catalogue in a message.
-func GroupName(id uint32) string {
-	if id == Control {
-		return "the catalogue"
-	}
-	return fmt.Sprint("shard ", id)
 }
 
 // Moved translates an error of the shard package for Route.

@@ -102,14 +102,14 @@ func (n *Node) Start(roles Roles) error {
 	case len(roster.Members) == 1 && n.config.Join != nil:
 		n.logger.Warn("not joining: the data directory already has a cluster of its own")
 	}
-	var options []shard.Option
+	ifNew := shard.Found
 	if roster.Revision > 0 {
-		options = append(options, shard.Join())
+		ifNew = shard.Join
 	}
 	if n.Mesh.Start(n.self.ID, roster); n.Err() != nil {
 		return n.Err()
 	}
-	if n.control, err = shard.Open(n.host, Control, &n.catalog, options...); err != nil {
+	if n.control, err = shard.Open(n.host, Control, &n.catalog, ifNew); err != nil {
 		return err
 	}
 	n.Mesh.Serve()
@@ -139,7 +139,7 @@ func (n *Node) found() error {
 	first := n.Catalog().Next(rand.Text())
 	first.Members, first.RosterRevision = []catalog.Member{n.self}, first.Revision
 	for id := range n.shardCount() {
-		if err := n.openReplica(id); err != nil {
+		if err := n.openReplica(id, shard.Found); err != nil {
 			return err
 		}
 		first.Shards = append(first.Shards, catalog.Placement{Replicas: []shard.NodeID{n.self.ID}, Leader: n.self.ID})
@@ -158,7 +158,7 @@ func (n *Node) run(wait bool) error {
 	}
 	for _, id := range held {
 		if id != Control && n.replica(id) == nil {
-			if err := n.openReplica(id, shard.Join()); err != nil {
+			if err := n.openReplica(id, shard.Join); err != nil {
 				return err
 			}
 		}

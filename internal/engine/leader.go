@@ -94,7 +94,7 @@ func (l *leader) tend(id uint32) {
 		if backOff = min(2*backOff+10*time.Millisecond, 5*time.Second); passing(err) {
 			backOff = 10 * time.Millisecond
 		} else if entry != nil {
-			e.config.Logger.Error("app is not running", "app", entry.App.Name, "shard", shard.Name(l.ID), "error", err)
+			e.config.Logger.Error("app is not running", "app", entry.App.Name, "shard", shard.Label(l.ID), "error", err)
 			l.setRun(id, run{problem: err, version: entry.App.Version})
 		}
 		select {

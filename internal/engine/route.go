@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/catalog"
@@ -80,7 +80,7 @@ func (e *Engine) onLeader(ctx context.Context, to target, f func(context.Context
 	defer cancel()
 	err := f(ctx, l)
 	if err != nil && pebble.IsCorruptionError(err) { // Pebble itself tells only of damaged tables
-		e.config.Logger.Error("a file is damaged", "dir", e.config.Dir, "shard", shard.Name(to.Shard), "error", err)
+		e.config.Logger.Error("a file is damaged", "dir", e.config.Dir, "shard", shard.Label(to.Shard), "error", err)
 		return fmt.Errorf("a file of shard %d is damaged: %w", to.Shard, err)
 	}
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
@@ -156,23 +156,14 @@ func everyShard[A any](ctx context.Context, e *Engine, a *app.App, f func(contex
 		answer, err := f(ctx, target{0, a.ID, a.Version})
 		return append(answers[:0], answer), err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	var (
-		asking sync.WaitGroup
-		failed sync.Once
-		first  error
-	)
+	asking, ctx := errgroup.WithContext(ctx)
 	for i := range answers {
-		asking.Go(func() {
-			var err error
-			if answers[i], err = f(ctx, target{uint32(i), a.ID, a.Version}); err != nil {
-				failed.Do(func() { first = err; cancel(err) })
-			}
+		asking.Go(func() (err error) {
+			answers[i], err = f(ctx, target{uint32(i), a.ID, a.Version})
+			return err
 		})
 	}
-	asking.Wait()
-	return answers, first
+	return answers, asking.Wait()
 }
 
 // onAll is everyShard for one request.

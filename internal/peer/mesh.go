@@ -80,16 +80,15 @@ func New(c Config) *Mesh {
 	return m
 }
 
-// Network returns the mesh as Raft uses it, or nil for a lone node. In it a node's address is its id.
+// Network returns the mesh as Raft uses it, or nil for a lone node.
 func (m *Mesh) Network() *shard.Network {
 	if m.config.Listener == nil {
 		return nil
 	}
 	return &shard.Network{
 		Listener: m.raft,
-		Resolve:  func(id shard.NodeID) (string, error) { return string(id), nil },
-		Dial: func(ctx context.Context, id string) (net.Conn, error) {
-			return m.dial(ctx, shard.NodeID(id), raftProtocol)
+		Dial: func(ctx context.Context, id shard.NodeID) (net.Conn, error) {
+			return m.dial(ctx, id, raftProtocol)
 		},
 	}
 }

@@ -79,10 +79,10 @@ func TestLoneNodeTakesOnReplicasUnderLoad(t *testing.T) {
 
 	c, _ := newCluster(t, 1, Config{TrimBytes: 16 << 10})
 	first := &member{c: c, disk: disk}
-	first.start()
+	first.start(Found)
 	first.lead()
 	stop := write(t, func() *Shard[uint64] { return first.Shard }, 1<<10)
-	m := []*member{first, c.add(Join()), c.add(Join())}
+	m := []*member{first, c.add(Join), c.add(Join)}
 	for _, joiner := range m[1:] {
 		must(t, first.AddVoter(bounded(t), joiner.name()))
 		if sent := joiner.snapshots.Load(); sent != 1 {
@@ -145,12 +145,12 @@ func TestHandoverLosesNoProposal(t *testing.T) {
 		from := leader.Load()
 		lead := from.lead()
 		proposeMany(t, from.Shard, fmt.Sprint("turn", i, "-"), 20, 0)
-		must(t, from.TransferLeadership(bounded(t), ""))
+		to := m[(i+1)%len(m)]
+		must(t, from.TransferLeadership(bounded(t), to.name()))
 		if lead.Err() == nil {
 			t.Fatal("the old leadership goes on")
 		}
-		id, _ := from.Leader()
-		leader.Store(m[slices.IndexFunc(m, func(m *member) bool { return m.name() == id })])
+		leader.Store(to)
 	}
 	acked := stop()
 	must(t, checkJournal(c.converge(m...), acked))
@@ -188,7 +188,7 @@ func TestRemoveAndAddAgain(t *testing.T) {
 		t.Errorf("shards %v, %v", ids, err)
 	}
 	m[2].stop()
-	m[2].start() // without Join, it still must not found a shard of its own
+	m[2].start(Found) // without Join, it still must not found a shard of its own
 	if got := names(t, m[2].DB()); len(got) != 0 || len(m[2].Members()) != 0 {
 		t.Errorf("a removed replica has %q and members %v", got, m[2].Members())
 	}
@@ -202,9 +202,9 @@ func TestShardsShareAListener(t *testing.T) {
 	t.Parallel()
 	_, m := newCluster(t, 2, Config{})
 	for id := uint32(1); id < 4; id++ {
-		leader, err := Open(m[id%2].host, id, &journal{})
+		leader, err := Open(m[id%2].host, id, &journal{}, Found)
 		must(t, err)
-		follower, err := Open(m[1-id%2].host, id, &journal{}, Join())
+		follower, err := Open(m[1-id%2].host, id, &journal{}, Join)
 		must(t, err)
 		_, err = leader.Lead(bounded(t))
 		must(t, err)
@@ -252,7 +252,7 @@ func TestRandomFaults(t *testing.T) {
 			disk := victim.disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50 * rng.IntN(2), RNG: rng})
 			victim.stop()
 			victim.disk = disk
-			victim.start()
+			victim.start(Found)
 			shards[i].Store(victim.Shard)
 		case 1:
 			c.isolate(victim)

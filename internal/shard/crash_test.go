@@ -165,7 +165,7 @@ func TestFailedSyncStopsWithoutAcknowledging(t *testing.T) {
 	}})
 	must(t, err)
 	machine := &journal{}
-	s, err := Open(h, 0, machine)
+	s, err := Open(h, 0, machine, Found)
 	must(t, err)
 	_, err = s.Lead(bounded(t))
 	must(t, err)

@@ -62,16 +62,3 @@ func (f *followers) slowest(members []Member) uint64 {
 	}
 	return oldest
 }
-
-// best returns the reachable voter with the most log, or "".
-func (f *followers) best(members []Member) (id NodeID) {
-	var most follower
-	for _, m := range members {
-		state := f.get(m.ID)
-		ahead := state.match > most.match || state.match == most.match && state.heard.After(most.heard)
-		if m.Voter && state.failing.IsZero() && ahead {
-			id, most = m.ID, state
-		}
-	}
-	return id
-}

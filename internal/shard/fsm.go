@@ -52,6 +52,9 @@ type fsm[R any] struct {
 	trimDue   chan struct{}
 }
 
+// isCommand reports whether an entry is for the Machine.
+func isCommand(entry *raft.Log) bool { return entry.Type == raft.LogCommand && len(entry.Data) > 0 }
+
 func (f *fsm[R]) load() error {
 	at, err := readPosition(f.db)
 	if err != nil {
@@ -68,7 +71,7 @@ func (f *fsm[R]) ApplyBatch(entries []*raft.Log) []any {
 		results[i] = f.Apply(entry)
 	}
 	if err := f.mark.set(f.applied.Load()); err != nil {
-		f.stop(fmt.Errorf("shard %s: mark what is applied: %w", Name(f.log.shard), err))
+		f.stop(fmt.Errorf("%s: mark what is applied: %w", Name(f.log.shard), err))
 	}
 	return results
 }
@@ -76,7 +79,7 @@ func (f *fsm[R]) ApplyBatch(entries []*raft.Log) []any {
 func (f *fsm[R]) Apply(entry *raft.Log) any {
 	result, err := f.apply(entry)
 	if err != nil {
-		f.stop(fmt.Errorf("shard %s: apply entry %d: %w", Name(f.log.shard), entry.Index, err))
+		f.stop(fmt.Errorf("%s: apply entry %d: %w", Name(f.log.shard), entry.Index, err))
 	}
 	f.applied.Store(entry.Index)
 	weight := f.log.weight(len(entry.Data))
@@ -98,8 +101,7 @@ func (f *fsm[R]) apply(entry *raft.Log) (result R, err error) {
 	binary.BigEndian.PutUint64(position[:], entry.Index)
 	binary.BigEndian.PutUint64(position[8:], entry.Term)
 
-	isCommand := entry.Type == raft.LogCommand && len(entry.Data) > 0
-	if isCommand {
+	if isCommand(entry) {
 		result, err = f.machine.Apply(entry.Index, entry.Data, batch)
 	} else if entry.Type == raft.LogConfiguration {
 		err = batch.Set(keyConfiguration, append(position[:8:8], entry.Data...), nil)
@@ -113,7 +115,7 @@ func (f *fsm[R]) apply(entry *raft.Log) (result R, err error) {
 	if err := batch.Commit(pebble.NoSync); err != nil {
 		return result, err
 	}
-	if isCommand {
+	if isCommand(entry) {
 		f.commands.Add(1)
 		f.machine.Applied(result)
 	}

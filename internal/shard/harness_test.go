@@ -40,10 +40,10 @@ type member struct {
 func newCluster(t *testing.T, voters int, config Config) (*cluster, []*member) {
 	config.Dir, config.Logger, config.MemTableBytes = "data", quiet, 256<<10
 	c := &cluster{t: t, config: config, addresses: map[NodeID]string{}, owners: map[string]*member{}}
-	members := []*member{c.add()}
+	members := []*member{c.add(Found)}
 	members[0].lead()
 	for range voters - 1 {
-		m := c.add(Join())
+		m := c.add(Join)
 		must(t, members[0].AddVoter(bounded(t), m.name()))
 		members = append(members, m)
 	}
@@ -51,19 +51,19 @@ func newCluster(t *testing.T, voters int, config Config) (*cluster, []*member) {
 	return c, members
 }
 
-func (c *cluster) add(opts ...Option) *member {
+func (c *cluster) add(ifNew IfNew) *member {
 	m := &member{c: c, disk: vfs.NewCrashableMem()}
-	m.start(opts...)
+	m.start(ifNew)
 	return m
 }
 
 // start opens the node, on a new port each time.
-func (m *member) start(opts ...Option) {
+func (m *member) start(ifNew IfNew) {
 	c := m.c
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(c.t, err)
 	config := c.config
-	config.FS, config.Network = m.disk, &Network{Listener: listener, Resolve: c.resolve, Dial: m.dial}
+	config.FS, config.Network = m.disk, &Network{Listener: listener, Dial: m.dial}
 	if m.wrap != nil {
 		config.FS = m.wrap(m.disk)
 	}
@@ -74,7 +74,7 @@ func (m *member) start(opts ...Option) {
 	c.addresses[h.ID()], c.owners[listener.Addr().String()] = listener.Addr().String(), m
 	c.mu.Unlock()
 	m.machine = &journal{}
-	m.Shard, err = Open(h, 0, m.machine, opts...)
+	m.Shard, err = Open(h, 0, m.machine, ifNew)
 	must(c.t, err)
 }
 
@@ -104,24 +104,25 @@ func (m *member) elect() {
 	m.lead()
 }
 
-func (c *cluster) resolve(id NodeID) (string, error) {
+// dial makes a connection that no cut affects.
+func (c *cluster) dial(ctx context.Context, id NodeID) (net.Conn, error) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if address, ok := c.addresses[id]; ok {
-		return address, nil
+	address, ok := c.addresses[id]
+	c.mu.Unlock()
+	if !ok {
+		return nil, errors.New("no address")
 	}
-	return "", errors.New("no address")
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
 }
 
-func (m *member) dial(ctx context.Context, address string) (net.Conn, error) {
-	m.c.mu.Lock()
-	to := m.c.owners[address]
-	m.c.mu.Unlock()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+func (m *member) dial(ctx context.Context, id NodeID) (net.Conn, error) {
+	conn, err := m.c.dial(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	return &link{Conn: conn, from: m, to: to}, nil
+	m.c.mu.Lock()
+	defer m.c.mu.Unlock()
+	return &link{Conn: conn, from: m, to: m.c.owners[conn.RemoteAddr().String()]}, nil
 }
 
 // link is a connection that fails once it is cut.

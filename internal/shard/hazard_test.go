@@ -19,9 +19,7 @@ import (
 // sideDoor returns a transport from one member that no cut affects.
 func (m *member) sideDoor() *raft.NetworkTransport {
 	c := m.c
-	direct := &Host{config: Config{Network: &Network{Resolve: c.resolve, Dial: func(ctx context.Context, address string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", address)
-	}}}}
+	direct := &Host{config: Config{Network: &Network{Dial: c.dial}}}
 	ctx := c.t.Context()
 	return newStreams(ctx, m.name(), func(to NodeID) (net.Conn, error) { return direct.dial(ctx, kindCalls, 0, to) }).transport(quiet)
 }
@@ -71,7 +69,7 @@ func TestStalledDisksDeposeNobody(t *testing.T) {
 				return nil
 			}))
 		}}
-		f.start(Join())
+		f.start(Join)
 		must(t, m[0].AddVoter(bounded(t), f.name()))
 	}
 	lead := m[0].lead()
@@ -157,7 +155,7 @@ func TestSnapshotReplacesAConflictingTail(t *testing.T) {
 			}
 
 			must(t, m[1].TransferLeadership(bounded(t), m[0].name()))
-			late := c.add(Join())
+			late := c.add(Join)
 			must(t, m[0].AddVoter(bounded(t), late.name()))
 			checkNothingStale(t, c.converge(m[0], late), 13)
 		})
@@ -224,7 +222,7 @@ func TestCrashWhileInstallingASnapshot(t *testing.T) {
 			return nil
 		}))
 	}
-	m[0].start()
+	m[0].start(Found)
 	c.isolate()
 	c.converge(m...)
 	m[0].stop()
@@ -233,7 +231,7 @@ func TestCrashWhileInstallingASnapshot(t *testing.T) {
 	for i, disk := range disks {
 		h, err := OpenHost(Config{FS: disk, Dir: "data", Logger: quiet})
 		must(t, err)
-		s, err := Open(h, 0, &journal{})
+		s, err := Open(h, 0, &journal{}, Found)
 		must(t, err)
 		switch got, status := names(t, s.DB()), s.Status(); {
 		case slices.Equal(got, old):

@@ -201,8 +201,16 @@ func (h *Host) prepare(id uint32) (known bool, err error) {
 // Catalog is the number of the Raft group that holds a cluster's catalogue. Only its names are special.
 const Catalog uint32 = math.MaxUint32 - 1
 
-// Name is a group's name in logs, errors and metrics.
+// Name is what a message calls a group.
 func Name(id uint32) string {
+	if id == Catalog {
+		return "the catalogue"
+	}
+	return "shard " + Label(id)
+}
+
+// Label is the value of the field "shard" in logs and metrics.
+func Label(id uint32) string {
 	if id == Catalog {
 		return "catalog"
 	}

@@ -270,6 +270,5 @@ func (l *logStore) appendSoleVoter(id NodeID) error {
 	); err != nil {
 		return err
 	}
-	alone := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(id), Address: raft.ServerAddress(id)}}}
-	return l.commit(batch, &raft.Log{Index: l.last() + 1, Term: term, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(alone)})
+	return l.commit(batch, &raft.Log{Index: l.last() + 1, Term: term, Type: raft.LogConfiguration, Data: soleVoterConfiguration(id)})
 }

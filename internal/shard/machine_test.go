@@ -85,14 +85,14 @@ func eventually(t testing.TB, what string, holds func() bool) {
 }
 
 // openAlone opens a host and leads its shard 0.
-func openAlone(t testing.TB, c Config, opts ...Option) (*Host, *Shard[uint64]) {
+func openAlone(t testing.TB, c Config) (*Host, *Shard[uint64]) {
 	t.Helper()
 	c.Logger = quiet
 	c.ElectionTimeout = time.Hour // a sole voter must not wait for it
 	h, err := OpenHost(c)
 	must(t, err)
 	t.Cleanup(func() { must(t, h.Close()) })
-	s, err := Open(h, 0, &journal{}, opts...)
+	s, err := Open(h, 0, &journal{}, Found)
 	must(t, err)
 	_, err = s.Lead(bounded(t))
 	must(t, err)

@@ -16,6 +16,11 @@ type Member struct {
 	Voter bool
 }
 
+// soleVoterConfiguration returns, in Raft's encoding, the members of a shard that one node holds.
+func soleVoterConfiguration(id NodeID) []byte {
+	return raft.EncodeConfiguration(raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(id), Address: raft.ServerAddress(id)}}})
+}
+
 // Status says how far a replica has got.
 type Status struct {
 	// FirstIndex and LastIndex bound its log. LastTerm is the last entry's term.
@@ -132,8 +137,7 @@ func (n *node) awaitMatch(ctx context.Context, id NodeID, index uint64) error {
 }
 
 // TransferLeadership hands the shard to another voter, and returns once that one
-// leads. With an empty id it picks the reachable voter that is furthest ahead.
-// Proposals wait during the handover, for at most the election timeout.
+// leads. Proposals wait during the handover, for at most the election timeout.
 //
 // Raft's own transfer is never used: two attempts on a hung follower leave it
 // refusing all work, in later terms too (hashicorp/raft#696).
@@ -142,11 +146,6 @@ func (s *Shard[R]) TransferLeadership(ctx context.Context, to NodeID) error {
 	lead := n.leadership()
 	if lead == nil {
 		return ErrNotLeader
-	}
-	if to == "" {
-		if to = n.followers.best(n.members()); to == "" {
-			return errors.New("no other voter is reachable")
-		}
 	}
 	if to == n.id {
 		return nil

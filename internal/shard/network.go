@@ -15,11 +15,10 @@ import (
 // Network links a node to the others. This package trusts whatever connects:
 // encryption, and admitting members only, belong in Listener and Dial.
 type Network struct {
-	// Listener serves every shard. The Host closes it.
+	// Listener serves every shard, until Accept first fails. The Host closes it.
 	Listener net.Listener
-	// Resolve returns a node's present address. It is asked for each connection.
-	Resolve func(NodeID) (string, error)
-	Dial    func(ctx context.Context, address string) (net.Conn, error)
+	// Dial connects to a node's Listener, wherever that is now.
+	Dial func(context.Context, NodeID) (net.Conn, error)
 }
 
 // A connection starts with its kind, its shard and the id of the node that it
@@ -43,15 +42,10 @@ const (
 func (h *Host) listen() {
 	for {
 		c, err := h.config.Network.Listener.Accept()
-		if err == nil {
-			h.workers.Go(func() { h.route(c) })
-			continue
-		}
-		if errors.Is(err, net.ErrClosed) || h.ctx.Err() != nil {
+		if err != nil {
 			return
 		}
-		h.config.Logger.Warn("cannot accept a peer", "error", err)
-		time.Sleep(100 * time.Millisecond)
+		h.workers.Go(func() { h.route(c) })
 	}
 }
 
@@ -81,13 +75,9 @@ func (h *Host) dial(ctx context.Context, kind byte, shard uint32, to NodeID) (ne
 	if network == nil {
 		return nil, errors.New("the shard has other members, but this node has no peer address")
 	}
-	address, err := network.Resolve(to)
-	if err != nil {
-		return nil, err
-	}
 	dialCtx, cancel := context.WithTimeout(ctx, callPatience)
 	defer cancel()
-	raw, err := network.Dial(dialCtx, address)
+	raw, err := network.Dial(dialCtx, to)
 	if err != nil {
 		return nil, err
 	}

@@ -36,7 +36,7 @@ func (s *Shard[R]) reclaimWhenQuiet(n *node) {
 		} else if weight != reclaimed {
 			worth, err := s.reclaim(n, short)
 			if err != nil && n.ctx.Err() == nil {
-				s.host.store.Stop(fmt.Errorf("shard %s: reclaim space: %w", Name(s.id), err))
+				s.host.store.Stop(fmt.Errorf("%s: reclaim space: %w", Name(s.id), err))
 			}
 			if reclaimed, pause = weight, min(2*pause, lastReclaimPause); worth {
 				pause = firstReclaimPause

@@ -83,7 +83,8 @@ func (r *Remnant) locate(h *Host, id uint32) (err error) {
 	return err
 }
 
-// Replay applies to a copy of the remnant's state every later command of its log, committed or not.
+// Replay applies to a copy of the remnant's state every later command of its log, committed or not. Unlike
+// fsm.apply it records neither position nor members, since the copy starts a log of its own.
 func Replay[R any](r *Remnant, db *pebble.DB, m Machine[R]) error {
 	if err := m.Load(db); err != nil {
 		return err
@@ -93,7 +94,7 @@ func Replay[R any](r *Remnant, db *pebble.DB, m Machine[R]) error {
 		if err := r.log.GetLog(index, &entry); err != nil {
 			return fmt.Errorf("read entry %d: %w", index, err)
 		}
-		if entry.Type != raft.LogCommand || len(entry.Data) == 0 {
+		if !isCommand(&entry) {
 			continue
 		}
 		batch := newBatch(db, len(entry.Data)+512)

@@ -55,7 +55,7 @@ func (s *Shard[R]) install(req *raft.InstallSnapshotRequest, data io.Reader) (*r
 		return nil, fmt.Errorf("receive snapshot: %w", err)
 	}
 	if err := s.swap(req.LastLogIndex, tables); err != nil {
-		s.host.store.Stop(fmt.Errorf("shard %s: install snapshot: %w", Name(s.id), err))
+		s.host.store.Stop(fmt.Errorf("%s: install snapshot: %w", Name(s.id), err))
 	}
 	resp.Term = s.node.Load().raft.CurrentTerm()
 	return resp, nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/hashicorp/raft"
 
 	"github.com/grainmill/grainmill/internal/store"
 )
@@ -30,11 +29,10 @@ func (h *Host) Seed(id uint32) (*Seed, error) {
 	}
 	s := &Seed{host: h, id: id, tables: &tableSet{fs: fs, dir: dir, tableBytes: uint64(4 * h.config.MemTableBytes)}}
 	position := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, seedIndex), seedTerm)
-	alone := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(h.id), Address: raft.ServerAddress(h.id)}}}
 	if err := s.Add(keyApplied, position); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	if err := s.Add(keyConfiguration, append(position[:8:8], raft.EncodeConfiguration(alone)...)); err != nil {
+	if err := s.Add(keyConfiguration, append(position[:8:8], soleVoterConfiguration(h.id)...)); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil

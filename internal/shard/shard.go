@@ -49,14 +49,15 @@ type Machine[R any] interface {
 	Applied(result R)
 }
 
-// An Option changes how Open treats a shard.
-type Option func(*options)
+// IfNew says what Open does with a shard of which the node has never had a replica.
+type IfNew uint8
 
-type options struct{ join bool }
-
-// Join opens a new shard as an empty replica, which waits for the shard's leader
-// to call AddVoter. It changes nothing for a shard that this node already has.
-func Join() Option { return func(o *options) { o.join = true } }
+const (
+	// Found starts the shard, with this node as its only voter.
+	Found IfNew = iota
+	// Join makes an empty replica, which waits for the shard's leader to call AddVoter.
+	Join
+)
 
 // Shard is this node's replica of one shard. It is safe for concurrent use.
 type Shard[R any] struct {
@@ -81,25 +82,20 @@ type Shard[R any] struct {
 	closed    func() error
 }
 
-// Open opens this node's replica of a shard. If the node has never had one, it
-// starts a new shard with itself as the only voter, unless told to Join.
-func Open[R any](h *Host, id uint32, m Machine[R], opts ...Option) (*Shard[R], error) {
-	var o options
-	for _, opt := range opts {
-		opt(&o)
-	}
+// Open opens this node's replica of a shard.
+func Open[R any](h *Host, id uint32, m Machine[R], ifNew IfNew) (*Shard[R], error) {
 	h.opening.Lock()
 	defer h.opening.Unlock()
 	if h.ctx.Err() != nil {
 		return nil, ErrClosed
 	}
 	if h.replica(id) != nil {
-		return nil, fmt.Errorf("shard %s is already open", Name(id))
+		return nil, fmt.Errorf("%s is already open", Name(id))
 	}
-	s := &Shard[R]{host: h, id: id, logger: h.config.Logger.With("shard", Name(id)), reads: make(chan chan error)}
+	s := &Shard[R]{host: h, id: id, logger: h.config.Logger.With("shard", Label(id)), reads: make(chan chan error)}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.closed = sync.OnceValue(s.close)
-	if err := s.open(m, o); err != nil {
+	if err := s.open(m, ifNew); err != nil {
 		s.cancel(ErrClosed)
 		if s.db != nil {
 			err = errors.Join(err, s.db.Close())
@@ -107,7 +103,7 @@ func Open[R any](h *Host, id uint32, m Machine[R], opts ...Option) (*Shard[R], e
 		if s.fsm != nil && s.fsm.mark != nil {
 			err = errors.Join(err, s.fsm.mark.file.Close())
 		}
-		return nil, fmt.Errorf("shard %s: %w", Name(id), err)
+		return nil, fmt.Errorf("%s: %w", Name(id), err)
 	}
 	s.inbound = newStreams(s.ctx, h.id, nil)
 	s.workers.Go(s.serve)
@@ -116,7 +112,7 @@ func Open[R any](h *Host, id uint32, m Machine[R], opts ...Option) (*Shard[R], e
 	return s, nil
 }
 
-func (s *Shard[R]) open(m Machine[R], o options) (err error) {
+func (s *Shard[R]) open(m Machine[R], ifNew IfNew) (err error) {
 	h := s.host
 	known, err := h.prepare(s.id)
 	if err != nil {
@@ -141,7 +137,7 @@ func (s *Shard[R]) open(m Machine[R], o options) (err error) {
 	if s.fsm.mark, err = h.openMark(s.id, s.log.last()); err != nil {
 		return err
 	}
-	if !known && !o.join {
+	if !known && ifNew == Found {
 		err = s.log.appendSoleVoter(h.id)
 	} else {
 		err = s.log.stable.Set(keyReplica, []byte(replicaLive))

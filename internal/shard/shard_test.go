@@ -26,7 +26,7 @@ func TestRestartKeepsStateAndID(t *testing.T) {
 	again, err := OpenHost(config)
 	must(t, err)
 	defer again.Close()
-	s, err = Open(again, 0, &journal{}, Join())
+	s, err = Open(again, 0, &journal{}, Join)
 	must(t, err)
 	if got := names(t, s.DB()); !slices.Equal(got, []string{"small0", "small1", "huge0"}) || again.ID() != h.ID() {
 		t.Errorf("node %s came back as %s with %q", h.ID(), again.ID(), got)
@@ -105,7 +105,7 @@ func TestMissingFilesAreRefused(t *testing.T) {
 		must(t, config.FS.RemoveAll(dir))
 		h, err := OpenHost(config)
 		must(t, err)
-		if _, err := Open(h, 0, &journal{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Open(h, 0, &journal{}, Found); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("without %s: %v", dir, err)
 		}
 		must(t, h.Close())
@@ -116,10 +116,10 @@ func TestTheCatalogueGoesByItsName(t *testing.T) {
 	var log strings.Builder
 	h, err := OpenHost(Config{Dir: t.TempDir(), Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	must(t, err)
-	s, err := Open(h, Catalog, &journal{})
+	s, err := Open(h, Catalog, &journal{}, Found)
 	must(t, err)
 	s.logger.Info("hello")
-	if _, err := Open(h, Catalog, &journal{}); err == nil || err.Error() != "shard catalog is already open" {
+	if _, err := Open(h, Catalog, &journal{}, Found); err == nil || err.Error() != "the catalogue is already open" {
 		t.Errorf("a second Open gave %v", err)
 	}
 	must(t, h.Close())

@@ -22,7 +22,7 @@ func (s *Shard[R]) trimWhenDue(n *node) {
 			return
 		case <-s.fsm.trimDue:
 			if err := s.trimFlushed(n); err != nil {
-				s.host.store.Stop(fmt.Errorf("shard %s: trim log: %w", Name(s.id), err))
+				s.host.store.Stop(fmt.Errorf("%s: trim log: %w", Name(s.id), err))
 			}
 		}
 	}

@@ -75,9 +75,8 @@ func openReplicas(t *testing.T, nodes []*testbed.Node) map[uint32]map[shard.Node
 			Dir: n.Data, Logger: slog.New(slog.DiscardHandler), ElectionTimeout: 400 * time.Millisecond,
 			Network: &shard.Network{
 				Listener: ports[shard.NodeID(n.ID)],
-				Resolve:  func(id shard.NodeID) (string, error) { return string(id), nil },
-				Dial: func(ctx context.Context, id string) (net.Conn, error) {
-					if port := ports[shard.NodeID(id)]; port != nil {
+				Dial: func(ctx context.Context, id shard.NodeID) (net.Conn, error) {
+					if port := ports[id]; port != nil {
 						return new(net.Dialer).DialContext(ctx, "tcp", port.Addr().String())
 					}
 					return nil, fmt.Errorf("node %s has been removed", id)
@@ -93,9 +92,9 @@ func openReplicas(t *testing.T, nodes []*testbed.Node) map[uint32]map[shard.Node
 				groups[id] = map[shard.NodeID]replica{}
 			}
 			if id == cluster.Control {
-				groups[id][host.ID()], err = shard.Open(host, id, &catalog.Machine{Changed: func() {}})
+				groups[id][host.ID()], err = shard.Open(host, id, &catalog.Machine{Changed: func() {}}, shard.Join)
 			} else {
-				groups[id][host.ID()], err = shard.Open(host, id, ledger.New())
+				groups[id][host.ID()], err = shard.Open(host, id, ledger.New(), shard.Join)
 			}
 			check(t, err)
 		}
