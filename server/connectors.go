@@ -46,11 +46,11 @@ func (s *Server) switchTo(ctx context.Context, d engine.Deployment) (deployed *a
 		return nil, fault.Refused.Errorf("deploy of %s refused: %w", d.App.Name, err)
 	}
 	source.Equip(d.App)
-	err = s.sources.Change(d.App, func() (err error) { deployed, err = s.engine.Deploy(ctx, d); return err })
+	err = s.sources.Change(ctx, d.App, func() (err error) { deployed, err = s.engine.Deploy(ctx, d); return err })
 	return deployed, err
 }
 
 // remove deletes an app, and closes the ports that only it had.
 func (s *Server) remove(ctx context.Context, name string) error {
-	return s.sources.Change(nil, func() error { return s.engine.Remove(ctx, name) })
+	return s.sources.Change(ctx, nil, func() error { return s.engine.Remove(ctx, name) })
 }

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -12,9 +13,12 @@ import (
 
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/handler"
+	"github.com/grainmill/grainmill/internal/appfile"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
+	"github.com/grainmill/grainmill/internal/testbed"
 	"github.com/grainmill/grainmill/internal/wire"
+	"github.com/grainmill/grainmill/server"
 )
 
 func TestDeployThatWouldStrandAnythingNeedsConsent(t *testing.T) {
@@ -192,4 +196,60 @@ func TestAppsShareAServerAndNothingElse(t *testing.T) {
 	check(t, b.client.Wait(b.ctx, "twin"))
 	_, err = b.client.Table("twin", "t").Get(b.ctx, "k")
 	wantError(t, err, client.ErrNotFound)
+}
+
+func TestMetersLastAsLongAsTheirApp(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, oneTable(""), handler.Actions{"on": note}, engine.Config{})
+	a, err := r.App(appName)
+	check(t, err)
+	r.SourceCount(a, "s").Add(1)
+	check(t, r.deploy(oneTable("max_attempts: 2")))
+	r.pass(0)
+	equal(t, "the count after a deploy", r.SourceCount(a, "s").Load(), 1)
+	check(t, r.Remove(r.ctx, appName))
+	testbed.Eventually(t, "the count to be forgotten", func() bool { return r.SourceCount(a, "s").Load() == 0 })
+}
+
+// A deploy queues at the server that takes it, and again at the engine that coordinates.
+func TestQueuedDeployEndsWithItsContext(t *testing.T) {
+	t.Parallel()
+	var slow atomic.Bool
+	starting, proceed := make(chan struct{}), make(chan struct{})
+	actions, stall := handler.Actions{"on": note}, handler.OnInit(func(context.Context, handler.Setup) error {
+		if slow.Swap(false) {
+			starting <- struct{}{}
+			<-proceed
+		}
+		return nil
+	})
+	b := startWith(t, oneTable(""), server.Config{Logger: quiet, Actions: actions, Options: []handler.Option{stall}})
+	r := newRig(t, oneTable(""), actions, engine.Config{})
+	r.config.Linked = actions.Program(stall)
+	r.outage(0)
+	r.pass(0)
+	for _, deploy := range []func(context.Context, []byte) error{
+		func(ctx context.Context, file []byte) error {
+			_, err := b.server.DeploySource(ctx, "app.yaml", file)
+			return err
+		},
+		func(ctx context.Context, file []byte) error {
+			a, err := appfile.Parse("app.yaml", file)
+			if err == nil {
+				_, err = r.Deploy(ctx, engine.Deployment{App: a})
+			}
+			return err
+		},
+	} {
+		slow.Store(true)
+		first := make(chan error, 1)
+		go func() { first <- deploy(b.ctx, appFile(oneTable("max_attempts: 2"))) }()
+		<-starting
+		short, cancel := context.WithTimeout(b.ctx, 100*time.Millisecond)
+		err := deploy(short, appFile(oneTable("max_attempts: 3")))
+		cancel()
+		proceed <- struct{}{}
+		wantError(t, err, context.DeadlineExceeded)
+		check(t, <-first)
+	}
 }

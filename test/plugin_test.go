@@ -2,7 +2,9 @@ package test
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -130,4 +132,27 @@ func TestVersionThatDoesNotStartIsRefused(t *testing.T) {
 		b.invoke("t", "k", "on", client.Text("exit"))
 	}
 	equal(t, "the version and the grains", fmt.Sprint(b.status().Version, " ", b.grains("t")), "1 k=5")
+}
+
+func TestRestartRemovesThePluginFilesThatAKillLeft(t *testing.T) {
+	t.Parallel()
+	b := start(t, pluginApp(t, "fixed: true", ""), nil)
+	dir := filepath.Join(b.config.Data, "plugins")
+	files := func() string {
+		entries, err := os.ReadDir(dir)
+		check(t, err)
+		return show(entries, os.DirEntry.Name)
+	}
+	check(t, os.WriteFile(filepath.Join(dir, "notes.txt"), nil, 0o600))
+	wanted := files()
+	b.close()
+	for _, name := range []string{"new-123", strings.Repeat("ab", 32)} {
+		check(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+	}
+	b.open()
+	equal(t, "a call", b.invoke("t", "k", "on", none).Int(), 1)
+	testbed.Eventually(t, "only the running binary and the foreign file to remain", func() bool { return files() == wanted })
+
+	check(t, b.deploy("topics: [{topic_name: in}, {topic_name: out}]", "t"))
+	testbed.Eventually(t, "the ended version's binary to go", func() bool { return files() == "notes.txt" })
 }

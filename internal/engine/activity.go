@@ -33,6 +33,18 @@ func (e *Engine) metersOf(app uint32) *meters {
 	return e.meters[app]
 }
 
+// forgetMeters frees the meters of the apps that neither the catalogue nor a program has.
+func (e *Engine) forgetMeters() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	running := map[uint32]bool{}
+	for _, p := range e.programs {
+		running[p.app.ID] = true
+	}
+	state := e.node.Catalog()
+	maps.DeleteFunc(e.meters, func(id uint32, _ *meters) bool { return !running[id] && state.AppByID(id) == nil })
+}
+
 // SourceCount returns the counter of the events that a source has read on this node.
 func (e *Engine) SourceCount(a *app.App, source string) *atomic.Uint64 {
 	count, _ := e.metersOf(a.ID).sources.LoadOrStore(source, new(atomic.Uint64))

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"encoding/base64"
 	"io"
 	"time"
 
@@ -12,8 +11,6 @@ import (
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/notify"
 	"github.com/grainmill/grainmill/internal/peer"
-	"github.com/grainmill/grainmill/internal/wire"
-	"github.com/grainmill/grainmill/topic"
 )
 
 // backupPatience is how long a backup waits for its reader. Its pins keep the disks from freeing space.
@@ -53,15 +50,4 @@ func (e *Engine) Backup(ctx context.Context, w io.Writer) error {
 		return err
 	}
 	return file.End()
-}
-
-// ClampPosition returns a stored position with no offset past the end of its shard's log.
-func ClampPosition(position string, end func(shard int, log topic.Log) uint64, shards int) string {
-	raw, _ := base64.RawURLEncoding.DecodeString(position) // it was checked when it was stored
-	r := wire.NewReader(string(raw))
-	log, offsets := topic.Log(r.Uint()), make([]uint64, shards)
-	for i := range offsets {
-		offsets[i] = min(r.Uint(), end(i, log))
-	}
-	return formatPosition(log, offsets)
 }

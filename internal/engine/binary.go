@@ -8,7 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
+	"regexp"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -18,7 +18,12 @@ import (
 	"github.com/grainmill/grainmill/internal/fault"
 )
 
-// The catalogue has the plugins' binaries, and the files under plugins/ are only a cache.
+// The catalogue has the plugins' binaries, and the files under plugins/ are only a cache. They have these
+// names, and any other file there is left alone.
+var (
+	wholeBinary   = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	partialBinary = regexp.MustCompile(`^new-[0-9]+$`)
+)
 
 func hashFile(path string) (string, error) {
 	f, err := os.Open(path)
@@ -118,17 +123,25 @@ func (e *Engine) extractBinary(hash string) (string, error) {
 	return path, os.Rename(f.Name(), path)
 }
 
-// removeBinaries deletes the files of a program that has ended, unless another needs them.
-func (e *Engine) removeBinaries(a *app.App) {
+// removeBinaries deletes the files that neither the catalogue nor a program needs.
+func (e *Engine) removeBinaries() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, plugin := range a.Plugins {
-		needed := plugin.Hash == "" || e.node.Catalog().Binaries()[plugin.Hash]
-		for _, p := range e.programs {
-			needed = needed || slices.ContainsFunc(p.app.Plugins, func(x app.Plugin) bool { return x.Hash == plugin.Hash })
+	needed := e.node.Catalog().Binaries()
+	for _, p := range e.programs {
+		for _, plugin := range p.app.Plugins {
+			needed[plugin.Hash] = true
 		}
-		if !needed {
-			_ = os.Remove(filepath.Join(e.pluginDir(), plugin.Hash)) // it may never have been extracted
+	}
+	e.removePluginFiles(func(name string) bool { return wholeBinary.MatchString(name) && !needed[name] })
+}
+
+// removePluginFiles ignores errors: there may be no directory yet, and what stays is tried again.
+func (e *Engine) removePluginFiles(unwanted func(name string) bool) {
+	names, _ := e.config.FS.List(e.pluginDir())
+	for _, name := range names {
+		if unwanted(name) {
+			_ = e.config.FS.Remove(filepath.Join(e.pluginDir(), name))
 		}
 	}
 }

@@ -99,9 +99,11 @@ func (e *Engine) requestDeploy(ctx context.Context, q deployRequest) error {
 
 // coordinate lets this node run deploys for as long as it leads the catalogue.
 func (e *Engine) coordinate(life context.Context) {
-	e.deploying.Lock()
+	if e.deploying.Acquire(life, 1) != nil {
+		return
+	}
 	e.resume(life)
-	e.deploying.Unlock()
+	e.deploying.Release(1)
 	e.mu.Lock()
 	e.coordinating = life
 	e.mu.Unlock()
@@ -124,8 +126,10 @@ func (e *Engine) resume(life context.Context) {
 }
 
 func (e *Engine) serveDeploy(ctx context.Context, q deployRequest) (none, error) {
-	e.deploying.Lock()
-	defer e.deploying.Unlock()
+	if e.deploying.Acquire(ctx, 1) != nil {
+		return none{}, context.Cause(ctx)
+	}
+	defer e.deploying.Release(1)
 	e.mu.Lock()
 	life := e.coordinating
 	e.mu.Unlock()

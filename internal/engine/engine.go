@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/grainmill/grainmill/grain"
 	"github.com/grainmill/grainmill/internal/app"
@@ -78,7 +79,7 @@ type Engine struct {
 	close   func() error
 	reading sync.RWMutex // the catalogue's database must not be closed under a reader
 
-	deploying sync.Mutex
+	deploying *semaphore.Weighted // one at a time
 
 	mu           sync.Mutex
 	leaders      map[uint32]*leader
@@ -100,7 +101,7 @@ func Open(c Config) (_ *Engine, err error) {
 	c.FS = disk
 	e := &Engine{
 		config: c, disk: disk, now: c.Clock, ids: newIDSource(), inFlight: limit.Quota{PerApp: limit.AppInFlight, InAll: limit.NodeInFlight},
-		leaders: map[uint32]*leader{}, programs: map[string]*program{}, meters: map[uint32]*meters{},
+		leaders: map[uint32]*leader{}, programs: map[string]*program{}, meters: map[uint32]*meters{}, deploying: semaphore.NewWeighted(1),
 	}
 	if e.now == nil {
 		e.now = func() int64 { return time.Now().UnixMilli() }
@@ -120,6 +121,7 @@ func Open(c Config) (_ *Engine, err error) {
 	}
 	e.life, e.end = context.WithCancelCause(context.Background())
 	e.changed, e.close = &e.node.Changed, sync.OnceValue(func() error { return errors.Join(e.shutDown(), lock.Close()) })
+	e.removePluginFiles(partialBinary.MatchString) // before any program can be writing one
 	e.defineOps()
 	e.ports.define(e.node.Mesh)
 	if err := e.node.Start(cluster.Roles{Shard: e.lead, Control: e.coordinate, Ready: e.programsTried}); err != nil {

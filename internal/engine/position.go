@@ -24,6 +24,17 @@ func formatPosition(log topic.Log, offsets []uint64) string {
 	return base64.RawURLEncoding.EncodeToString(b)
 }
 
+// ClampPosition returns a stored position with no offset past the end of its shard's log.
+func ClampPosition(position string, end func(shard int, log topic.Log) uint64, shards int) string {
+	raw, _ := base64.RawURLEncoding.DecodeString(position) // it was checked when it was stored
+	r := wire.NewReader(string(raw))
+	log, offsets := topic.Log(r.Uint()), make([]uint64, shards)
+	for i := range offsets {
+		offsets[i] = min(r.Uint(), end(i, log))
+	}
+	return formatPosition(log, offsets)
+}
+
 type seekPart struct {
 	Log  topic.Log
 	Time *int64

@@ -56,7 +56,8 @@ func (e *Engine) hold(stamp string, a *app.App) (_ *program, release func()) {
 
 func (p *program) run(ctx context.Context, stamp string) {
 	e := p.engine
-	defer e.removeBinaries(p.app)
+	defer e.removeBinaries()
+	defer e.forgetMeters()
 	for pause := 10 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, 10*time.Second) {
 		links, err := e.connect(ctx, p.app)
 		if err == nil {
@@ -102,6 +103,9 @@ func (e *Engine) followCatalog() {
 	var seen *catalog.State
 	_ = e.changed.Await(e.life, func() bool { // until the engine closes
 		if now := e.node.Catalog(); now != seen && e.node.Synced() {
+			if seen == nil { // versions may have ended while this node was down
+				e.removeBinaries()
+			}
 			seen = now
 			follow(now.Apps)
 			e.currentTokens()

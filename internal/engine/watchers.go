@@ -214,12 +214,11 @@ type changePager struct {
 	err  error
 }
 
-func (p *changePager) add(c Change) bool {
+func (p *changePager) add(c Change) {
 	for !p.room.take(len(c.Key) + value.Size(c.Value)) {
 		p.flush()
 	}
 	p.page.Changes = append(p.page.Changes, c)
-	return p.err == nil
 }
 
 func (p *changePager) flush() {

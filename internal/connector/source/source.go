@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/auth"
 	"github.com/grainmill/grainmill/internal/engine"
@@ -57,7 +59,7 @@ type Sources struct {
 	retry    *time.Timer // runs while a port is wanted and not open
 	running  sync.WaitGroup
 
-	changing sync.Mutex // held through a deploy, so nothing that follows one may wait for it
+	changing *semaphore.Weighted // held through a deploy, so nothing that follows one may wait for it
 
 	mu       sync.Mutex
 	ports    map[uint16]*port
@@ -89,7 +91,10 @@ func (s *Sources) compile(a *app.App) *compiled {
 
 // Start opens the ports of the engine's apps. One that cannot be opened shows in Problems, and is tried again.
 func Start(c Config) *Sources {
-	s := &Sources{Config: c, retry: time.NewTimer(retryEvery), ports: map[uint16]*port{}, reserved: map[netip.AddrPort]net.Listener{}}
+	s := &Sources{
+		Config: c, retry: time.NewTimer(retryEvery), changing: semaphore.NewWeighted(1),
+		ports: map[uint16]*port{}, reserved: map[netip.AddrPort]net.Listener{},
+	}
 	s.apps.Store(new(versions))
 	s.problems.Store(new(map[string][]string))
 	s.sync()
@@ -146,9 +151,11 @@ func (s *Sources) behind() bool {
 
 // Change runs a deploy of next, or with nil a removal. It takes the version's new ports first, and refuses it if
 // it cannot. Nothing that listens is disturbed unless the change goes through.
-func (s *Sources) Change(next *app.App, change func() error) error {
-	s.changing.Lock()
-	defer s.changing.Unlock()
+func (s *Sources) Change(ctx context.Context, next *app.App, change func() error) error {
+	if s.changing.Acquire(ctx, 1) != nil {
+		return context.Cause(ctx)
+	}
+	defer s.changing.Release(1)
 	defer s.endChange()
 	if next != nil {
 		if err := s.reserve(next); err != nil {
