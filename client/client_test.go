@@ -23,12 +23,7 @@ func start(t *testing.T) (context.Context, *testbed.Server, *client.Client) {
 	return testbed.Context(t), s, s.Client()
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testbed.Check
 
 func wantError(t *testing.T, err, want error, text string) {
 	t.Helper()

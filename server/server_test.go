@@ -23,12 +23,7 @@ import (
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testbed.Check
 
 // demoConfig starts a server that has the demo app linked in.
 func demoConfig(t *testing.T) server.Config {

@@ -15,6 +15,7 @@ import (
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/appfile"
 	"github.com/grainmill/grainmill/internal/schema"
+	"github.com/grainmill/grainmill/internal/testbed"
 )
 
 const (
@@ -30,10 +31,10 @@ func exampleApp() *app.App {
 			{Name: "orders", KeyName: "order_id", KeyType: app.KeyLong, RetentionAge: 7 * day},
 			{Name: "failed_orders", KeyType: app.KeyString, RetentionAge: 28 * day, RetentionBytes: 1e9},
 			{
-				Name: "payments", KeyType: app.KeyString, Schema: must(schema.Parse("shop string, paid long, amount double")),
+				Name: "payments", KeyType: app.KeyString, Schema: testbed.Must(schema.Parse("shop string, paid long, amount double")),
 				TimeField: "paid", MaxLateness: 5 * time.Minute, IdleTimeout: 30 * time.Minute,
 			},
-			{Name: "hourly_takings", KeyType: app.KeyString, Schema: must(schema.Parse("shop string, total double"))},
+			{Name: "hourly_takings", KeyType: app.KeyString, Schema: testbed.Must(schema.Parse("shop string, total double"))},
 		},
 		Tables: []*app.Table{
 			{Name: "orders", KeyType: app.KeyLong, TTL: 90 * day},
@@ -92,13 +93,6 @@ func exampleApp() *app.App {
 	}
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func load(path string) (*app.App, error) {
 	file, source, err := appfile.Read(path)
 	if err != nil {
@@ -119,22 +113,22 @@ func parse(t *testing.T, source string) *app.App {
 func wantApp(t *testing.T, got, want *app.App) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got  %s\nwant %s", must(json.Marshal(got)), must(json.Marshal(want)))
+		t.Errorf("got  %s\nwant %s", testbed.Must(json.Marshal(got)), testbed.Must(json.Marshal(want)))
 	}
 }
 
 func TestExample(t *testing.T) {
-	wantApp(t, must(load(examplePath)), exampleApp())
+	wantApp(t, testbed.Must(load(examplePath)), exampleApp())
 }
 
 func TestSavedForms(t *testing.T) {
-	clean := must(os.ReadFile(examplePath))
+	clean := testbed.Must(os.ReadFile(examplePath))
 	crlf := bytes.ReplaceAll(clean, []byte("\n"), []byte("\r\n"))
 	for name, source := range map[string][]byte{
 		"CRLF":     crlf,
 		"BOM":      append([]byte("\ufeff"), clean...),
-		"UTF-16LE": must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(crlf)),
-		"UTF-16BE": must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().Bytes(clean)),
+		"UTF-16LE": testbed.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(crlf)),
+		"UTF-16BE": testbed.Must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().Bytes(clean)),
 		"markers":  []byte("---\n" + string(clean) + "---\n"),
 	} {
 		t.Run(name, func(t *testing.T) { wantApp(t, parse(t, string(source)), exampleApp()) })
@@ -150,5 +144,5 @@ func TestLoadDirectory(t *testing.T) {
 	if err := os.WriteFile(file, []byte("app_name: a\nplugins: ./p"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	wantApp(t, must(load(dir)), &app.App{Name: "a", Plugins: []app.Plugin{{Path: "./p"}}})
+	wantApp(t, testbed.Must(load(dir)), &app.App{Name: "a", Plugins: []app.Plugin{{Path: "./p"}}})
 }

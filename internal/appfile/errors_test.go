@@ -11,6 +11,7 @@ import (
 	"github.com/grainmill/grainmill/internal/appfile"
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/limit"
+	"github.com/grainmill/grainmill/internal/testbed"
 )
 
 func aliasBomb() string {
@@ -88,7 +89,7 @@ func TestMistakes(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	f.Add(must(os.ReadFile(examplePath)))
+	f.Add(testbed.Must(os.ReadFile(examplePath)))
 	f.Add([]byte(withAction("config: {a: &a [1., 0x1, !!int 1, ~], b: {<<: {c: *a}}}")))
 	f.Add([]byte(withSubscription("start: 2026-03-01")))
 	located := regexp.MustCompile(`^f:[1-9]\d*: `)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/grainmill/grainmill/internal/appfile"
+	"github.com/grainmill/grainmill/internal/testbed"
 )
 
 // withActions returns an app whose first action begins on line 11.
@@ -125,11 +126,11 @@ func TestImport(t *testing.T) {
 		if err := os.WriteFile(path, []byte(source), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		imported := must(appfile.Import(path))
+		imported := testbed.Must(appfile.Import(path))
 		if string(imported) != siddhiAsYAML {
 			t.Errorf("got\n%s", imported)
 		}
-		if direct, viaYAML := must(load(path)), must(appfile.Parse("app.yaml", imported)); !reflect.DeepEqual(direct, viaYAML) {
+		if direct, viaYAML := testbed.Must(load(path)), testbed.Must(appfile.Parse("app.yaml", imported)); !reflect.DeepEqual(direct, viaYAML) {
 			t.Errorf("the file and its import differ:\n%+v\n%+v", direct, viaYAML)
 		}
 	}

@@ -31,13 +31,6 @@ import (
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 var check = testbed.Check
 
 func equal(t *testing.T, got []string, want ...string) {
@@ -84,8 +77,8 @@ func start(t *testing.T, config server.Config) *bed {
 }
 
 func (b *bed) open() {
-	b.Server = must(server.Start(b.config))
-	b.client = must(b.Client())
+	b.Server = testbed.Must(server.Start(b.config))
+	b.client = testbed.Must(b.Client())
 }
 
 func (b *bed) close() { check(b.T, errors.Join(b.client.Close(context.Background()), b.Close())) }
@@ -115,7 +108,7 @@ func (b *bed) append(topic string, payloads ...string) {
 	b.Helper()
 	var events []client.Event
 	for _, text := range payloads {
-		payload := must(value.ParseJSON(text))
+		payload := testbed.Must(value.ParseJSON(text))
 		events = append(events, client.Event{Key: value.Field(payload, "key").Text(), Payload: payload})
 	}
 	check(b.T, b.client.Topic("app", topic).Append(b.ctx, events...))
@@ -134,7 +127,7 @@ func (b *bed) read(topic string) (payloads []string) {
 
 func (b *bed) wait() { b.Helper(); check(b.T, b.client.Wait(b.ctx, "app")) }
 
-func (b *bed) status() client.Status { return must(b.client.Status(b.ctx, "app")) }
+func (b *bed) status() client.Status { return testbed.Must(b.client.Status(b.ctx, "app")) }
 
 // blocked waits until a sink has failed, and returns why.
 func (b *bed) blocked() string {
@@ -147,7 +140,7 @@ func (b *bed) blocked() string {
 // drain waits until no sink is blocked or behind.
 func (b *bed) drain() {
 	b.Helper()
-	testbed.Eventually(b, "the sinks", func() bool { return must(b.client.Settle(b.ctx, "app")).BlockedCount == 0 })
+	testbed.Eventually(b, "the sinks", func() bool { return testbed.Must(b.client.Settle(b.ctx, "app")).BlockedCount == 0 })
 }
 
 func (b *bed) dead() []client.DeadLetter {
@@ -155,19 +148,22 @@ func (b *bed) dead() []client.DeadLetter {
 }
 
 func (b *bed) retryDead() {
-	must(b.client.RetryDead(b.ctx, "app", client.DeadSelection{All: true}))
+	testbed.Must(b.client.RetryDead(b.ctx, "app", client.DeadSelection{All: true}))
 	b.drain()
 }
 
 // The peers below use protobuf's own codec on dynamic messages, and none of the connectors' coding.
 
-var gauge = must(service.Load(func() []byte { d, _, err := service.Compile("testdata", []string{"gauge.proto"}); return must(d, err) }()))
+var gauge = testbed.Must(service.Load(func() []byte {
+	d, _, err := service.Compile("testdata", []string{"gauge.proto"})
+	return testbed.Must(d, err)
+}()))
 
 func methodAt(path string) protoreflect.MethodDescriptor {
 	name := protoreflect.FullName(strings.ReplaceAll(path[1:], "/", "."))
 	found, err := gauge.FindDescriptorByName(name)
 	if err != nil {
-		found = must(service.EventFiles().FindDescriptorByName(name))
+		found = testbed.Must(service.EventFiles().FindDescriptorByName(name))
 	}
 	return found.(protoreflect.MethodDescriptor)
 }
@@ -182,8 +178,8 @@ func parse(d protoreflect.MessageDescriptor, text string) proto.Message {
 
 func jsonOf(m proto.Message) string {
 	var members any
-	_ = must(value.ParseJSON(protojson.Format(m))).Decode(&members)
-	return must(value.Marshal(members)).String()
+	_ = testbed.Must(value.ParseJSON(protojson.Format(m))).Decode(&members)
+	return testbed.Must(value.Marshal(members)).String()
 }
 
 const (
@@ -197,11 +193,11 @@ func event(payload string, headers ...string) string {
 	for pair := range slices.Chunk(headers, 2) {
 		named[pair[0]] = pair[1]
 	}
-	return must(value.Marshal(map[string]any{"payload": payload, "headers": named})).String()
+	return testbed.Must(value.Marshal(map[string]any{"payload": payload, "headers": named})).String()
 }
 
 func member(text string, path ...string) string {
-	v := must(value.ParseJSON(text))
+	v := testbed.Must(value.ParseJSON(text))
 	for _, name := range path {
 		v = value.Field(v, name)
 	}
@@ -214,7 +210,7 @@ type caller struct {
 }
 
 func dial(t *testing.T, addr string, options ...grpc.DialOption) caller {
-	conn := must(grpc.NewClient(addr, append([]grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, options...)...))
+	conn := testbed.Must(grpc.NewClient(addr, append([]grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, options...)...))
 	t.Cleanup(func() { conn.Close() })
 	return caller{conn, testbed.Context(t)}
 }
@@ -285,7 +281,7 @@ func (p *peer) start(t *testing.T) *peer {
 	if p.addr == "" {
 		p.addr = testbed.FreeAddr(t)
 	}
-	server, port := grpc.NewServer(append(p.options, grpc.UnknownServiceHandler(p.handle))...), must(net.Listen("tcp", p.addr))
+	server, port := grpc.NewServer(append(p.options, grpc.UnknownServiceHandler(p.handle))...), testbed.Must(net.Listen("tcp", p.addr))
 	go func() { _ = server.Serve(port) }()
 	p.server = server
 	t.Cleanup(server.Stop)

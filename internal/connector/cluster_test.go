@@ -39,11 +39,11 @@ func TestConnectorsInACluster(t *testing.T) {
 	if dead := b.dead(); len(dead) != 3 {
 		t.Errorf("dead letters: %+v", dead)
 	}
-	must(b.client.DropDead(b.ctx, "app", client.DeadSelection{All: true}))
+	testbed.Must(b.client.DropDead(b.ctx, "app", client.DeadSelection{All: true}))
 	r.start(t)
 	b.drain()
 	for i, payload := range numbered(3*each, 3*each+12) { // through a call-out and back
-		answer := must(dial(t, nodes[i%3].Addr()).call(process, event(payload, "stream.id", "ask")))
+		answer := testbed.Must(dial(t, nodes[i%3].Addr()).call(process, event(payload, "stream.id", "ask")))
 		equal(t, []string{member(answer, "payload")}, fmt.Sprintf(`{"event":%s}`, payload))
 	}
 	r.check(b, 3*each+12)

@@ -155,7 +155,7 @@ func TestServe(t *testing.T) {
 		@sink(type='grpc-service-response', source.id='3', @map(type='protobuf'))
 		define stream Silent (name string);`, addr, picked, letters, filled)
 	source := dial(t, addr)
-	equal(t, []string{must(source.call("/Gauge/check", onWire))}, verdict)
+	equal(t, []string{testbed.Must(source.call("/Gauge/check", onWire))}, verdict)
 	hasCode(t, source.fail("/Gauge/tag", tagged), codes.DeadlineExceeded)
 
 	answers := make(chan [2]string)
@@ -174,7 +174,7 @@ func TestServe(t *testing.T) {
 		equal(t, pair[1:], pair[0])
 	}
 	again := event(`{"note":"twice"}`, "stream.id", "Asked", "idempotency-key", "k")
-	equal(t, []string{must(source.call(process, again))}, must(dial(t, b.Addr()).call(process, again)))
+	equal(t, []string{testbed.Must(source.call(process, again))}, testbed.Must(dial(t, b.Addr()).call(process, again)))
 	if asked := b.read("Asked"); len(asked) != 21 {
 		t.Errorf("%d requests were stored", len(asked))
 	}
@@ -214,7 +214,7 @@ func TestFromHTTPThroughACallToTheLog(t *testing.T) {
 		p, addr := (&peer{answer: echo}).start(t), testbed.FreeAddr(t)
 		text := fmt.Sprintf(bakery, addr, p.addr)
 		if imported {
-			text = string(must(appfile.Import(testbed.WriteFile(t, "bakery.siddhi", text))))
+			text = string(testbed.Must(appfile.Import(testbed.WriteFile(t, "bakery.siddhi", text))))
 		}
 		b := run(t, "%s", text)
 		post(t, "http://"+addr+"/Ovens", `[{"event":{"oven":"cool","degrees":20}},{"event":{"oven":"the \"big\" one","degrees":230}}]`, http.StatusOK)
@@ -282,7 +282,7 @@ func TestMistakes(t *testing.T) {
 	} {
 		contains(t, b.deploy("%s", text), want)
 	}
-	if apps := must(b.client.Apps(b.ctx)); len(apps) > 0 {
+	if apps := testbed.Must(b.client.Apps(b.ctx)); len(apps) > 0 {
 		t.Error("an app was deployed")
 	}
 }

@@ -38,7 +38,7 @@ func newLedger() *ledger { return &ledger{byID: map[string]string{}, next: map[s
 func (l *ledger) take(id, payload string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	v := value.Field(must(value.ParseJSON(payload)), "event")
+	v := value.Field(testbed.Must(value.ParseJSON(payload)), "event")
 	key, n := value.Field(v, "key").Text(), value.Field(v, "n").Int()
 	if first, seen := l.byID[id]; seen && first == payload {
 		return
@@ -116,7 +116,7 @@ func (r *receivers) start(t *testing.T) {
 	for _, p := range r.peers {
 		p.start(t)
 	}
-	web, port := &http.Server{Handler: r.ledgers[3]}, must(net.Listen("tcp", r.addrs[3].(string)))
+	web, port := &http.Server{Handler: r.ledgers[3]}, testbed.Must(net.Listen("tcp", r.addrs[3].(string)))
 	go func() { _ = web.Serve(port) }()
 	r.web = web
 	t.Cleanup(func() { web.Close() })
@@ -416,7 +416,7 @@ func TestSecretsAreSentAndNeverShown(t *testing.T) {
 	b.append("t", `{"note":"a\r\nX-Evil: 1"}`)
 	testbed.Eventually(t, "failures", func() bool { return b.status().BlockedCount == 2 && len(b.dead()) == 1 })
 	contains(t, &requests, "PUT /x?api_key=s3cret-q", "X-Key:[s3cret{{n}}]", "X-Note:[a%0D%0AX-Evil: 1]", "Basic bWU6czNjcmV0LXA=")
-	shown := fmt.Sprint(b.status(), b.dead(), b.log.String(), must(b.client.App(b.ctx, "app")))
+	shown := fmt.Sprint(b.status(), b.dead(), b.log.String(), testbed.Must(b.client.App(b.ctx, "app")))
 	if contains(t, shown, "${CONNECTOR_TOKEN}", "Unauthenticated"); strings.Contains(shown, "s3cret") || strings.Contains(shown, "bWU6") {
 		t.Errorf("a secret is shown: %s", shown)
 	}

@@ -26,7 +26,7 @@ import (
 // post returns the body of the response. The headers are names and values in turn.
 func post(t *testing.T, url, body string, want int, headers ...string) string {
 	t.Helper()
-	r := must(http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(body)))
+	r := testbed.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(body)))
 	for pair := range slices.Chunk(headers, 2) {
 		if r.Header.Set(pair[0], pair[1]); pair[0] == "Host" {
 			r.Host = pair[1]
@@ -36,7 +36,7 @@ func post(t *testing.T, url, body string, want int, headers ...string) string {
 	response, err := http.DefaultClient.Do(r)
 	check(t, err)
 	defer response.Body.Close()
-	text := string(must(io.ReadAll(response.Body)))
+	text := string(testbed.Must(io.ReadAll(response.Body)))
 	if response.StatusCode != want {
 		t.Errorf("POST %.80s with %q: got %d %s, want %d", body, headers, response.StatusCode, text, want)
 	}
@@ -53,12 +53,12 @@ func listens(addr string) bool {
 
 // reflected returns the services that a port lists, and checks that it can describe each.
 func reflected(t *testing.T, c caller) (names []string) {
-	s := must(grpc_reflection_v1.NewServerReflectionClient(c).ServerReflectionInfo(c.ctx))
+	s := testbed.Must(grpc_reflection_v1.NewServerReflectionClient(c).ServerReflectionInfo(c.ctx))
 	check(t, s.Send(&grpc_reflection_v1.ServerReflectionRequest{MessageRequest: &grpc_reflection_v1.ServerReflectionRequest_ListServices{}}))
-	for _, service := range must(s.Recv()).GetListServicesResponse().Service {
+	for _, service := range testbed.Must(s.Recv()).GetListServicesResponse().Service {
 		symbol := &grpc_reflection_v1.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: service.Name}
 		check(t, s.Send(&grpc_reflection_v1.ServerReflectionRequest{MessageRequest: symbol}))
-		if must(s.Recv()).GetFileDescriptorResponse() != nil {
+		if testbed.Must(s.Recv()).GetFileDescriptorResponse() != nil {
 			names = append(names, service.Name)
 		}
 	}
@@ -93,7 +93,7 @@ func TestEventServiceOnTheServersPort(t *testing.T) {
 	hasCode(t, c.fail(process, event("1")), codes.NotFound, "no stream.id", "app/t")
 	hasCode(t, c.fail(process, event(`{"k":"a"}`, "stream.id", "t")), codes.InvalidArgument, `"n" is missing`)
 	hasCode(t, c.fail(consume, event(`{"k":"a"}`, "stream.id", "t")), codes.InvalidArgument, `"n" is missing`, "dead letter")
-	if tables := must(b.client.App(b.ctx, "app")).Tables; len(tables) > 0 || len(b.dead()) != 1 {
+	if tables := testbed.Must(b.client.App(b.ctx, "app")).Tables; len(tables) > 0 || len(b.dead()) != 1 {
 		t.Errorf("tables %v, dead letters %v", tables, b.dead())
 	}
 }
@@ -150,13 +150,13 @@ func TestServeByAnAction(t *testing.T) {
 	own, shared := dial(t, addr), dial(t, b.Addr())
 	equal(t, reflected(t, own), "Gauge")
 	for range 2 {
-		equal(t, []string{must(own.with("idempotency-key", "k").call("/Gauge/check", `{"name":"a","count":2}`))}, `{"Total":"2","name":"a"}`)
+		equal(t, []string{testbed.Must(own.with("idempotency-key", "k").call("/Gauge/check", `{"name":"a","count":2}`))}, `{"Total":"2","name":"a"}`)
 	}
 	hasCode(t, own.fail("/Gauge/check", `{"name":"a","count":-1}`), codes.InvalidArgument, "below zero")
 	hasCode(t, own.fail("/Gauge/send", `{}`), codes.Unimplemented)
 	one := event(`{"name":"a","count":1}`, "stream.id", "events")
 	check(t, shared.fail(consume, one, one))
-	equal(t, []string{member(must(shared.call(process, one)), "payload")}, `{"name":"a","total":5}`)
+	equal(t, []string{member(testbed.Must(shared.call(process, one)), "payload")}, `{"name":"a","total":5}`)
 	hasCode(t, shared.fail(process, event("{}", "stream.id", "mute")), codes.DeadlineExceeded)
 }
 
@@ -190,7 +190,7 @@ func TestHTTPSource(t *testing.T) {
 func TestPortsFollowDeploys(t *testing.T) {
 	t.Parallel()
 	const app = "app_name: %s\ntopics: [{topic_name: t}]\nsources: [{source_name: s, type: %s, topic_name: t, url: '%s'}]"
-	first, second, taken := testbed.FreeAddr(t), testbed.FreeAddr(t), must(net.Listen("tcp", testbed.FreeAddr(t)))
+	first, second, taken := testbed.FreeAddr(t), testbed.FreeAddr(t), testbed.Must(net.Listen("tcp", testbed.FreeAddr(t)))
 	defer taken.Close()
 	b := run(t, app, "app", "http", "http://"+first+"/a")
 	contains(t, b.deploy(app, "app", "http", "http://"+taken.Addr().String()), "refused", "source s", "in use")
@@ -216,7 +216,7 @@ func TestPortsFollowDeploys(t *testing.T) {
 	b.close()
 	_, err := open.end()
 	hasCode(t, err, codes.Unavailable)
-	squatter := must(net.Listen("tcp", second))
+	squatter := testbed.Must(net.Listen("tcp", second))
 	b.open()
 	contains(t, b.status().Problems, "source s", "in use")
 	squatter.Close()
@@ -237,7 +237,7 @@ func TestSourcesAskForTokens(t *testing.T) {
 		- {source_name: rpc, type: grpc, topic_name: t, url: "grpc://%s"}`, web, rpc))
 	check(t, b.deploy("app_name: hidden\ntopics: [{topic_name: t}]"))
 	token := func(name string, right client.Right) string {
-		return "Bearer " + must(b.client.CreateToken(b.ctx, client.Token{Name: name, Rights: []client.Right{right}, Apps: []string{"app"}})).Secret
+		return "Bearer " + testbed.Must(b.client.CreateToken(b.ctx, client.Token{Name: name, Rights: []client.Right{right}, Apps: []string{"app"}})).Secret
 	}
 	appender, reader := token("appender", "append"), token("reader", "read")
 	post(t, "http://"+web+"/closed", "0", http.StatusUnauthorized)
@@ -271,7 +271,7 @@ func TestAnExposedSourceIsRefusedOnceItsHostIsKnown(t *testing.T) {
 	err := start(t, server.Config{}).deploy("topics: [{topic_name: t}]\nsources: [{source_name: s, type: http, topic_name: t, url: 'http://${CONNECTOR_HOST}:1/'}]")
 	contains(t, err, "not loopback", "allow_anonymous")
 	optedOut := "@source(type='grpc', receiver.url='grpc://0.0.0.0:1/EventService/consume', allow.anonymous='true') define stream S (a int);"
-	if !must(appfile.Parse("app.siddhi", []byte(optedOut))).Sources[0].AllowAnonymous {
+	if !testbed.Must(appfile.Parse("app.siddhi", []byte(optedOut))).Sources[0].AllowAnonymous {
 		t.Error("allow.anonymous is lost")
 	}
 }

@@ -37,7 +37,7 @@ func TestAStreamOutlivesAWrongNameAtItsStart(t *testing.T) {
 
 func TestKeepAliveFindsAnEndpointThatHasGoneSilent(t *testing.T) {
 	t.Parallel()
-	port := must(net.Listen("tcp", "127.0.0.1:0"))
+	port := testbed.Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer port.Close()
 	go func() {
 		if conn, err := port.Accept(); err == nil {

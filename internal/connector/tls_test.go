@@ -22,16 +22,16 @@ import (
 
 // authority writes ca, node and user, each as NAME.pem and NAME.p12, and returns their directory.
 func authority(t *testing.T) string {
-	dir, ca := t.TempDir(), must(pki.NewCA("ca", time.Hour))
+	dir, ca := t.TempDir(), testbed.Must(pki.NewCA("ca", time.Hour))
 	write := func(name string, content []byte) { check(t, os.WriteFile(filepath.Join(dir, name), content, 0o600)) }
 	write("ca.pem", ca.Cert)
-	write("ca.p12", must(pkcs12.Modern.EncodeTrustStore([]*x509.Certificate{must(tls.X509KeyPair(ca.Cert, ca.Key)).Leaf}, "trusty")))
+	write("ca.p12", testbed.Must(pkcs12.Modern.EncodeTrustStore([]*x509.Certificate{testbed.Must(tls.X509KeyPair(ca.Cert, ca.Key)).Leaf}, "trusty")))
 	for name, pair := range map[string]pki.Pair{
-		"node": must(ca.IssueNode("node", []string{"127.0.0.1"}, time.Hour)), "user": must(ca.IssueClient("user", time.Hour)),
+		"node": testbed.Must(ca.IssueNode("node", []string{"127.0.0.1"}, time.Hour)), "user": testbed.Must(ca.IssueClient("user", time.Hour)),
 	} {
-		cert := must(tls.X509KeyPair(pair.Cert, pair.Key))
+		cert := testbed.Must(tls.X509KeyPair(pair.Cert, pair.Key))
 		write(name+".pem", append(pair.Cert, pair.Key...))
-		write(name+".p12", must(pkcs12.Modern.Encode(cert.PrivateKey, cert.Leaf, nil, "keyed")))
+		write(name+".p12", testbed.Must(pkcs12.Modern.Encode(cert.PrivateKey, cert.Leaf, nil, "keyed")))
 	}
 	return dir + "/"
 }
@@ -40,7 +40,7 @@ func TestSinksOverTLS(t *testing.T) {
 	t.Parallel()
 	ours, theirs := authority(t), authority(t)
 	endpoint := func(mutual bool) *peer {
-		config := must(pki.Files{Cert: ours + "node.pem", Key: ours + "node.pem", CA: ours + "ca.pem"}.Server())
+		config := testbed.Must(pki.Files{Cert: ours + "node.pem", Key: ours + "node.pem", CA: ours + "ca.pem"}.Server())
 		if mutual {
 			config.ClientAuth = tls.RequireAndVerifyClientCert
 		}
@@ -93,7 +93,7 @@ func TestSourcesOverTLS(t *testing.T) {
 		@sink(type='http', publisher.url='https://%[3]s/in', https.truststore.file='%[2]sca.pem', https.keystore.file='%[2]suser.pem')
 		define stream Out (a int);`, rpc, ours, web))
 	as := func(cert string) *tls.Config {
-		return must(pki.Files{Cert: cert, Key: cert, CA: ours + "ca.pem"}.Client())
+		return testbed.Must(pki.Files{Cert: cert, Key: cert, CA: ours + "ca.pem"}.Client())
 	}
 	secure := func(cert string) caller {
 		return dial(t, rpc, grpc.WithTransportCredentials(credentials.NewTLS(as(cert))))

@@ -17,28 +17,22 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/grainmill/grainmill/internal/pki"
+	"github.com/grainmill/grainmill/internal/testbed"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 // handshake returns the name that the client saw, and the error of either side.
 func handshake(t *testing.T, server, client *tls.Config) (string, error) {
-	port := must(tls.Listen("tcp", "127.0.0.1:0", server))
+	port := testbed.Must(tls.Listen("tcp", "127.0.0.1:0", server))
 	defer port.Close()
 	served := make(chan error)
 	go func() {
-		conn := must(port.Accept())
+		conn := testbed.Must(port.Accept())
 		defer conn.Close()
 		served <- conn.(*tls.Conn).HandshakeContext(t.Context())
 	}()
 	client = client.Clone()
 	client.ServerName = "127.0.0.1"
-	raw := must(net.Dial("tcp", port.Addr().String()))
+	raw := testbed.Must(net.Dial("tcp", port.Addr().String()))
 	defer raw.Close()
 	conn := tls.Client(raw, client)
 	if err := errors.Join(conn.Handshake(), <-served); err != nil {
@@ -59,23 +53,23 @@ func save(t *testing.T, own, ca pki.Pair) pki.Files {
 var loopback = []string{"127.0.0.1"}
 
 func TestMutual(t *testing.T) {
-	ca, other := must(pki.NewCA("ca", time.Hour)), must(pki.NewCA("ca", time.Hour))
-	node, client := must(ca.IssueNode("n", loopback, time.Hour)), must(ca.IssueClient("c", time.Hour))
+	ca, other := testbed.Must(pki.NewCA("ca", time.Hour)), testbed.Must(pki.NewCA("ca", time.Hour))
+	node, client := testbed.Must(ca.IssueNode("n", loopback, time.Hour)), testbed.Must(ca.IssueClient("c", time.Hour))
 	for name, c := range map[string]struct {
 		server, client pki.Pair
 		want           string
 	}{
 		"client":           {node, client, ""},
 		"node":             {node, node, ""},
-		"foreign client":   {node, must(other.IssueClient("c", time.Hour)), "unknown authority"},
-		"foreign server":   {must(other.IssueNode("n", loopback, time.Hour)), client, "unknown authority"},
-		"expired client":   {node, must(ca.IssueClient("c", -time.Minute)), "expired"},
-		"another host":     {must(ca.IssueNode("n", []string{"127.0.0.2"}, time.Hour)), client, "not 127.0.0.1"},
+		"foreign client":   {node, testbed.Must(other.IssueClient("c", time.Hour)), "unknown authority"},
+		"foreign server":   {testbed.Must(other.IssueNode("n", loopback, time.Hour)), client, "unknown authority"},
+		"expired client":   {node, testbed.Must(ca.IssueClient("c", -time.Minute)), "expired"},
+		"another host":     {testbed.Must(ca.IssueNode("n", []string{"127.0.0.2"}, time.Hour)), client, "not 127.0.0.1"},
 		"client as server": {client, client, "127.0.0.1"},
 	} {
 		config, err := save(t, c.client, ca).Client()
 		if err == nil {
-			_, err = handshake(t, must(save(t, c.server, ca).Server()), config)
+			_, err = handshake(t, testbed.Must(save(t, c.server, ca).Server()), config)
 		}
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
@@ -90,10 +84,10 @@ func TestMutual(t *testing.T) {
 }
 
 func TestRenewalNeedsNoRestart(t *testing.T) {
-	ca := must(pki.NewCA("ca", time.Hour))
-	files := save(t, must(ca.IssueNode("old", loopback, time.Hour)), ca)
-	server, client := must(files.Server()), must(pki.Files{CA: files.CA}.Client())
-	renewed := must(ca.IssueNode("new", loopback, time.Hour))
+	ca := testbed.Must(pki.NewCA("ca", time.Hour))
+	files := save(t, testbed.Must(ca.IssueNode("old", loopback, time.Hour)), ca)
+	server, client := testbed.Must(files.Server()), testbed.Must(pki.Files{CA: files.CA}.Client())
+	renewed := testbed.Must(ca.IssueNode("new", loopback, time.Hour))
 	for _, step := range []struct {
 		path    string
 		content []byte
@@ -109,48 +103,50 @@ func TestRenewalNeedsNoRestart(t *testing.T) {
 }
 
 func TestAHandshakeDoesNotOpenAnUnchangedKeyStore(t *testing.T) {
-	ca := must(pki.NewCA("ca", time.Hour))
-	node := must(ca.IssueNode("n", loopback, time.Hour))
-	cert, path := must(tls.X509KeyPair(node.Cert, node.Key)), filepath.Join(t.TempDir(), "node.p12")
-	if err := os.WriteFile(path, must(pkcs12.Modern.Encode(cert.PrivateKey, cert.Leaf, nil, "secret")), 0o600); err != nil {
+	ca := testbed.Must(pki.NewCA("ca", time.Hour))
+	node := testbed.Must(ca.IssueNode("n", loopback, time.Hour))
+	cert, path := testbed.Must(tls.X509KeyPair(node.Cert, node.Key)), filepath.Join(t.TempDir(), "node.p12")
+	if err := os.WriteFile(path, testbed.Must(pkcs12.Modern.Encode(cert.PrivateKey, cert.Leaf, nil, "secret")), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	server := must(pki.Files{Cert: path, Key: path, Password: "secret"}.Server())
-	if allocations := testing.AllocsPerRun(5, func() { must(server.GetCertificate(nil)) }); allocations > 30 {
+	server := testbed.Must(pki.Files{Cert: path, Key: path, Password: "secret"}.Server())
+	if allocations := testing.AllocsPerRun(5, func() { testbed.Must(server.GetCertificate(nil)) }); allocations > 30 {
 		t.Errorf("finding the certificate takes %v allocations", allocations)
 	}
 }
 
 func TestFilesSavedOnWindows(t *testing.T) {
-	ca := must(pki.NewCA("ca", time.Hour))
-	node := must(ca.IssueNode("n", loopback, time.Hour))
+	ca := testbed.Must(pki.NewCA("ca", time.Hour))
+	node := testbed.Must(ca.IssueNode("n", loopback, time.Hour))
 	for _, encode := range []func([]byte) ([]byte, error){
 		unicode.UTF8BOM.NewEncoder().Bytes, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes,
 	} {
-		saved := func(text []byte) []byte { return must(encode(bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")))) }
+		saved := func(text []byte) []byte {
+			return testbed.Must(encode(bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))))
+		}
 		files := save(t, pki.Pair{Cert: saved(node.Cert), Key: saved(node.Key)}, pki.Pair{Cert: saved(ca.Cert)})
-		if _, err := handshake(t, must(files.Server()), must(files.Client())); err != nil {
+		if _, err := handshake(t, testbed.Must(files.Server()), testbed.Must(files.Client())); err != nil {
 			t.Error(err)
 		}
 	}
 }
 
 func TestWriteNeverReplaces(t *testing.T) {
-	ca := must(pki.NewCA("ca", time.Hour))
+	ca := testbed.Must(pki.NewCA("ca", time.Hour))
 	files := save(t, ca, ca)
-	if mode := must(os.Stat(files.Key)).Mode(); mode != 0o600 {
+	if mode := testbed.Must(os.Stat(files.Key)).Mode(); mode != 0o600 {
 		t.Errorf("the key has mode %v", mode)
 	}
 	spare := files.Key + "2"
 	for _, paths := range [][2]string{{files.Cert, spare}, {spare, files.Key}} {
-		if err := must(pki.NewCA("ca", time.Hour)).Write(paths[0], paths[1]); !errors.Is(err, fs.ErrExist) {
+		if err := testbed.Must(pki.NewCA("ca", time.Hour)).Write(paths[0], paths[1]); !errors.Is(err, fs.ErrExist) {
 			t.Errorf("got %v", err)
 		}
 		if _, err := os.Stat(spare); err == nil {
 			t.Error("half a pair was left")
 		}
 	}
-	if kept := must(pki.ReadPair(files.Cert, files.Key)); !bytes.Equal(kept.Key, ca.Key) || !bytes.Equal(kept.Cert, ca.Cert) {
+	if kept := testbed.Must(pki.ReadPair(files.Cert, files.Key)); !bytes.Equal(kept.Key, ca.Key) || !bytes.Equal(kept.Cert, ca.Cert) {
 		t.Error("the files changed")
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/grainmill/grainmill/internal/appfile"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/query"
+	"github.com/grainmill/grainmill/internal/testbed"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/virtual"
 	"github.com/grainmill/grainmill/internal/wire"
@@ -24,12 +25,7 @@ type bed struct {
 	fs *vfs.MemFS
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testbed.Check
 
 // appWith returns an app whose topic "in" has these settings.
 func appWith(topic, actions string) string {

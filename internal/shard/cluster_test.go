@@ -75,7 +75,7 @@ func TestLoneNodeTakesOnReplicasUnderLoad(t *testing.T) {
 	disk := vfs.NewMem()
 	h, s := openAlone(t, Config{FS: disk, Dir: "data"})
 	proposeMany(t, s, "alone", 100, 64<<10)
-	must(t, h.Close())
+	check(t, h.Close())
 
 	c, _ := newCluster(t, 1, Config{TrimBytes: 16 << 10})
 	first := &member{c: c, disk: disk}
@@ -84,13 +84,13 @@ func TestLoneNodeTakesOnReplicasUnderLoad(t *testing.T) {
 	stop := write(t, func() *Shard[uint64] { return first.Shard }, 1<<10)
 	m := []*member{first, c.add(Join), c.add(Join)}
 	for _, joiner := range m[1:] {
-		must(t, first.AddVoter(bounded(t), joiner.name()))
+		check(t, first.AddVoter(bounded(t), joiner.name()))
 		if sent := joiner.snapshots.Load(); sent != 1 {
 			t.Errorf("%d snapshots were sent", sent)
 		}
 	}
 	acked := stop()
-	must(t, checkJournal(c.converge(m...), acked))
+	check(t, checkJournal(c.converge(m...), acked))
 	want := []Member{{m[0].name(), true}, {m[1].name(), true}, {m[2].name(), true}}
 	if got := m[2].Members(); !slices.Equal(got, want) {
 		t.Errorf("members %v, want %v", got, want)
@@ -116,7 +116,7 @@ func TestSnapshotLeavesReadersTheirView(t *testing.T) {
 	// These stand for keys that the leader has since deleted.
 	gone := [][]byte{{1}, []byte("f"), {0xff, 0xff}}
 	for _, key := range gone {
-		must(t, m[2].DB().Set(key, []byte("x"), pebble.NoSync))
+		check(t, m[2].DB().Set(key, []byte("x"), pebble.NoSync))
 	}
 	view := m[2].DB().NewSnapshot()
 	defer view.Close()
@@ -146,14 +146,14 @@ func TestHandoverLosesNoProposal(t *testing.T) {
 		lead := from.lead()
 		proposeMany(t, from.Shard, fmt.Sprint("turn", i, "-"), 20, 0)
 		to := m[(i+1)%len(m)]
-		must(t, from.TransferLeadership(bounded(t), to.name()))
+		check(t, from.TransferLeadership(bounded(t), to.name()))
 		if lead.Err() == nil {
 			t.Fatal("the old leadership goes on")
 		}
 		leader.Store(to)
 	}
 	acked := stop()
-	must(t, checkJournal(c.converge(m...), acked))
+	check(t, checkJournal(c.converge(m...), acked))
 }
 
 func TestBarriersShareEntries(t *testing.T) {
@@ -182,8 +182,8 @@ func TestRemoveAndAddAgain(t *testing.T) {
 	c, m := newCluster(t, 3, Config{})
 	proposeMany(t, m[0].Shard, "a", 3, 0)
 	c.converge(m...)
-	must(t, m[0].RemoveMember(bounded(t), m[2].name()))
-	must(t, m[2].host.Remove(0))
+	check(t, m[0].RemoveMember(bounded(t), m[2].name()))
+	check(t, m[2].host.Remove(0))
 	if ids, err := m[2].host.Shards(); len(ids) != 0 || err != nil {
 		t.Errorf("shards %v, %v", ids, err)
 	}
@@ -192,7 +192,7 @@ func TestRemoveAndAddAgain(t *testing.T) {
 	if got := names(t, m[2].DB()); len(got) != 0 || len(m[2].Members()) != 0 {
 		t.Errorf("a removed replica has %q and members %v", got, m[2].Members())
 	}
-	must(t, m[0].AddVoter(bounded(t), m[2].name()))
+	check(t, m[0].AddVoter(bounded(t), m[2].name()))
 	if got := c.converge(m...); len(got) != 3 {
 		t.Errorf("journal %q", got)
 	}
@@ -203,12 +203,12 @@ func TestShardsShareAListener(t *testing.T) {
 	_, m := newCluster(t, 2, Config{})
 	for id := uint32(1); id < 4; id++ {
 		leader, err := Open(m[id%2].host, id, &journal{}, Found)
-		must(t, err)
+		check(t, err)
 		follower, err := Open(m[1-id%2].host, id, &journal{}, Join)
-		must(t, err)
+		check(t, err)
 		_, err = leader.Lead(bounded(t))
-		must(t, err)
-		must(t, leader.AddVoter(bounded(t), follower.host.ID()))
+		check(t, err)
+		check(t, leader.AddVoter(bounded(t), follower.host.ID()))
 		name := fmt.Sprint("shard", id, "-")
 		proposeMany(t, leader, name, 1, 0)
 		eventually(t, "it is replicated", func() bool { return slices.Equal(names(t, follower.DB()), []string{name + "0"}) })
@@ -226,7 +226,7 @@ func TestCallForAnotherNodeIsRefused(t *testing.T) {
 	c.addresses[former] = c.addresses[m[1].name()]
 	c.mu.Unlock()
 	conn, err := m[0].host.dial(t.Context(), kindCalls, 0, former)
-	must(t, err)
+	check(t, err)
 	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("Read: %v", err)
 	}
@@ -271,6 +271,6 @@ func TestRandomFaults(t *testing.T) {
 	}
 	c.isolate()
 	acked := stop()
-	must(t, checkJournal(c.converge(m...), acked))
+	check(t, checkJournal(c.converge(m...), acked))
 	t.Log("snapshots:", m[0].snapshots.Load()+m[1].snapshots.Load()+m[2].snapshots.Load())
 }

@@ -108,7 +108,7 @@ func crashRounds(t *testing.T, seed uint64, unsyncedPercent int, wrap func(vfs.F
 		}
 		c.load(t, s, round)
 		trimmed = trimmed || s.Status().FirstIndex > 1
-		must(t, h.Close())
+		check(t, h.Close())
 		<-c.cut
 		disk, acked = c.disk, c.promised
 	}
@@ -163,12 +163,12 @@ func TestFailedSyncStopsWithoutAcknowledging(t *testing.T) {
 		stopped <- err
 		select {} // in place of the exit
 	}})
-	must(t, err)
+	check(t, err)
 	machine := &journal{}
 	s, err := Open(h, 0, machine, Found)
-	must(t, err)
+	check(t, err)
 	_, err = s.Lead(bounded(t))
-	must(t, err)
+	check(t, err)
 
 	broken.Store(true)
 	answered := make(chan error, 1)

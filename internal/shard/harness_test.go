@@ -44,7 +44,7 @@ func newCluster(t *testing.T, voters int, config Config) (*cluster, []*member) {
 	members[0].lead()
 	for range voters - 1 {
 		m := c.add(Join)
-		must(t, members[0].AddVoter(bounded(t), m.name()))
+		check(t, members[0].AddVoter(bounded(t), m.name()))
 		members = append(members, m)
 	}
 	c.converge(members...)
@@ -61,21 +61,21 @@ func (c *cluster) add(ifNew IfNew) *member {
 func (m *member) start(ifNew IfNew) {
 	c := m.c
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(c.t, err)
+	check(c.t, err)
 	config := c.config
 	config.FS, config.Network = m.disk, &Network{Listener: listener, Dial: m.dial}
 	if m.wrap != nil {
 		config.FS = m.wrap(m.disk)
 	}
 	h, err := OpenHost(config)
-	must(c.t, err)
-	c.t.Cleanup(func() { must(c.t, h.Close()) })
+	check(c.t, err)
+	c.t.Cleanup(func() { check(c.t, h.Close()) })
 	c.mu.Lock()
 	c.addresses[h.ID()], c.owners[listener.Addr().String()] = listener.Addr().String(), m
 	c.mu.Unlock()
 	m.machine = &journal{}
 	m.Shard, err = Open(h, 0, m.machine, ifNew)
-	must(c.t, err)
+	check(c.t, err)
 }
 
 // stop forgets the address first, since another program may be given the port.
@@ -83,7 +83,7 @@ func (m *member) stop() {
 	m.c.mu.Lock()
 	delete(m.c.addresses, m.name())
 	m.c.mu.Unlock()
-	must(m.c.t, m.host.Close())
+	check(m.c.t, m.host.Close())
 }
 
 func (m *member) name() NodeID { return m.host.ID() }
@@ -91,7 +91,7 @@ func (m *member) name() NodeID { return m.host.ID() }
 func (m *member) lead() context.Context {
 	m.c.t.Helper()
 	lead, err := m.Lead(bounded(m.c.t))
-	must(m.c.t, err)
+	check(m.c.t, err)
 	return lead
 }
 
@@ -100,7 +100,7 @@ func (m *member) elect() {
 	m.c.t.Helper()
 	n := m.node.Load()
 	_, err := n.deliver(&raft.TimeoutNowRequest{RPCHeader: n.header()})
-	must(m.c.t, err)
+	check(m.c.t, err)
 	m.lead()
 }
 
@@ -206,6 +206,6 @@ func (c *cluster) converge(members ...*member) []string {
 // trimAll drops all of a member's log that it can do without.
 func (m *member) trimAll() {
 	applied := m.Status().Applied
-	must(m.c.t, m.db.Flush())
-	must(m.c.t, m.log.dropBefore(applied))
+	check(m.c.t, m.db.Flush())
+	check(m.c.t, m.log.dropBefore(applied))
 }

@@ -40,7 +40,7 @@ func TestDeposedLeaderStoresNothing(t *testing.T) {
 	n := m[1].node.Load()
 	id, address := m[0].server()
 	heartbeat := &raft.AppendEntriesRequest{RPCHeader: n.header(), Term: n.raft.CurrentTerm(), Leader: []byte(n.id)}
-	must(t, m[1].sideDoor().AppendEntries(id, address, heartbeat, &raft.AppendEntriesResponse{}))
+	check(t, m[1].sideDoor().AppendEntries(id, address, heartbeat, &raft.AppendEntriesResponse{}))
 	before := m[0].Status()
 	if _, err := m[0].Propose(bounded(t), []byte("stale")); !errors.Is(err, ErrNotLeader) {
 		t.Errorf("Propose: %v", err)
@@ -70,13 +70,13 @@ func TestStalledDisksDeposeNobody(t *testing.T) {
 			}))
 		}}
 		f.start(Join)
-		must(t, m[0].AddVoter(bounded(t), f.name()))
+		check(t, m[0].AddVoter(bounded(t), f.name()))
 	}
 	lead := m[0].lead()
 	stalled.Store(true)
 	proposeMany(t, m[0].Shard, "slow", 1, 0)
 	stalled.Store(false)
-	must(t, lead.Err())
+	check(t, lead.Err())
 }
 
 // hashicorp/raft#696: failed handovers to a hung follower must leave the leader
@@ -102,10 +102,10 @@ func TestHandoversToAHungFollower(t *testing.T) {
 		cancel()
 	}
 	proposeMany(t, m[0].Shard, "b", 1, 0)
-	must(t, m[0].TransferLeadership(bounded(t), m[2].name()))
+	check(t, m[0].TransferLeadership(bounded(t), m[2].name()))
 	release()
 	m[2].lead()
-	must(t, m[2].TransferLeadership(bounded(t), m[0].name()))
+	check(t, m[2].TransferLeadership(bounded(t), m[0].name()))
 	m[0].lead()
 	proposeMany(t, m[0].Shard, "c", 1, 0)
 	if got := c.converge(m...); len(got) != 5 {
@@ -154,9 +154,9 @@ func TestSnapshotReplacesAConflictingTail(t *testing.T) {
 				t.Errorf("%d snapshots were sent", sent)
 			}
 
-			must(t, m[1].TransferLeadership(bounded(t), m[0].name()))
+			check(t, m[1].TransferLeadership(bounded(t), m[0].name()))
 			late := c.add(Join)
-			must(t, m[0].AddVoter(bounded(t), late.name()))
+			check(t, m[0].AddVoter(bounded(t), late.name()))
 			checkNothingStale(t, c.converge(m[0], late), 13)
 		})
 	}
@@ -169,10 +169,10 @@ func TestLateMessagesChangeNothing(t *testing.T) {
 	c, m := newCluster(t, 3, Config{})
 	proposeMany(t, m[0].Shard, "a", 5, 0)
 	at, data, err := snapshotStore{m[0].db}.Open("")
-	must(t, err)
+	check(t, err)
 	defer data.Close()
 	size, err := data.(*image).start(t.Context())
-	must(t, err)
+	check(t, err)
 	proposeMany(t, m[0].Shard, "b", 5, 0)
 	want := c.converge(m...)
 	m[1].trimAll()
@@ -181,13 +181,13 @@ func TestLateMessagesChangeNothing(t *testing.T) {
 	n, door := m[0].node.Load(), m[0].sideDoor()
 	id, address := m[1].server()
 	var installed raft.InstallSnapshotResponse
-	must(t, door.InstallSnapshot(id, address, &raft.InstallSnapshotRequest{
+	check(t, door.InstallSnapshot(id, address, &raft.InstallSnapshotRequest{
 		RPCHeader: n.header(), Term: n.raft.CurrentTerm(), LastLogIndex: at.Index, LastLogTerm: at.Term, Size: size,
 	}, &installed, data))
 	var next raft.Log
-	must(t, m[0].log.GetLog(at.Index+1, &next))
+	check(t, m[0].log.GetLog(at.Index+1, &next))
 	var appended raft.AppendEntriesResponse
-	must(t, door.AppendEntries(id, address, &raft.AppendEntriesRequest{
+	check(t, door.AppendEntries(id, address, &raft.AppendEntriesRequest{
 		RPCHeader: n.header(), Term: n.raft.CurrentTerm(), PrevLogEntry: at.Index, PrevLogTerm: at.Term, Entries: []*raft.Log{&next},
 	}, &appended))
 	if after := m[1].Status(); !installed.Success || !appended.Success || after != before || !slices.Equal(names(t, m[1].DB()), want) {
@@ -230,9 +230,9 @@ func TestCrashWhileInstallingASnapshot(t *testing.T) {
 	seen := map[string]int{}
 	for i, disk := range disks {
 		h, err := OpenHost(Config{FS: disk, Dir: "data", Logger: quiet})
-		must(t, err)
+		check(t, err)
 		s, err := Open(h, 0, &journal{}, Found)
-		must(t, err)
+		check(t, err)
 		switch got, status := names(t, s.DB()), s.Status(); {
 		case slices.Equal(got, old):
 			seen["old"]++
@@ -241,7 +241,7 @@ func TestCrashWhileInstallingASnapshot(t *testing.T) {
 		default:
 			t.Errorf("crash %d left %+v with %s", i, status, strings.Join(got, " "))
 		}
-		must(t, h.Close())
+		check(t, h.Close())
 	}
 	if len(seen) != 2 {
 		t.Errorf("the crashes did not span the swap: %v", seen)

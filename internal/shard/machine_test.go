@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/grainmill/grainmill/internal/testbed"
 )
 
 // journal is a Machine that stores each command under the next number, so that a
@@ -51,22 +53,17 @@ func command(name string, size int) []byte {
 func names(t testing.TB, r pebble.Reader) (all []string) {
 	t.Helper()
 	it, err := r.NewIter(&pebble.IterOptions{LowerBound: []byte("e"), UpperBound: []byte("f")})
-	must(t, err)
+	check(t, err)
 	for it.First(); it.Valid(); it.Next() {
 		all = append(all, string(bytes.TrimRight(it.Value(), " ")))
 	}
-	must(t, it.Close())
+	check(t, it.Close())
 	return all
 }
 
 var quiet = slog.New(slog.DiscardHandler)
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testbed.Check
 
 // bounded returns a context that turns a hang into a failure.
 func bounded(t testing.TB) context.Context {
@@ -90,12 +87,12 @@ func openAlone(t testing.TB, c Config) (*Host, *Shard[uint64]) {
 	c.Logger = quiet
 	c.ElectionTimeout = time.Hour // a sole voter must not wait for it
 	h, err := OpenHost(c)
-	must(t, err)
-	t.Cleanup(func() { must(t, h.Close()) })
+	check(t, err)
+	t.Cleanup(func() { check(t, h.Close()) })
 	s, err := Open(h, 0, &journal{}, Found)
-	must(t, err)
+	check(t, err)
 	_, err = s.Lead(bounded(t))
-	must(t, err)
+	check(t, err)
 	return h, s
 }
 
@@ -104,6 +101,6 @@ func proposeMany(t testing.TB, s *Shard[uint64], name string, count, size int) {
 	ctx := bounded(t)
 	for i := range count {
 		_, err := s.Propose(ctx, command(fmt.Sprint(name, i), size))
-		must(t, err)
+		check(t, err)
 	}
 }

@@ -14,17 +14,17 @@ func TestAFreezeHoldsCommandsBackUntilTheLastThaw(t *testing.T) {
 	c, m := newCluster(t, 3, Config{})
 	s := c.leader(m...).Shard
 	first, err := s.Freeze(t.Context(), time.Hour)
-	must(t, err)
+	check(t, err)
 	second, err := s.Freeze(t.Context(), time.Hour)
-	must(t, err)
+	check(t, err)
 	for _, pin := range []*Pin{first, second} {
 		brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		if _, err := s.Propose(brief, []byte("held")); !errors.Is(err, ErrUnknown) {
 			t.Errorf("a proposal to a frozen shard gives %v", err)
 		}
 		cancel()
-		must(t, s.Barrier(bounded(t)))
-		must(t, pin.Thaw(bounded(t)))
+		check(t, s.Barrier(bounded(t)))
+		check(t, pin.Thaw(bounded(t)))
 	}
 	proposeMany(t, s, "a", 1, 0)
 }
@@ -34,7 +34,7 @@ func TestAFreezeEndsByItself(t *testing.T) {
 	c, m := newCluster(t, 3, Config{})
 	leader := c.leader(m...)
 	expired, err := leader.Freeze(t.Context(), 20*time.Millisecond)
-	must(t, err)
+	check(t, err)
 	proposeMany(t, leader.Shard, "a", 1, 0)
 	if err := expired.Thaw(bounded(t)); !errors.Is(err, ErrChanged) {
 		t.Errorf("a pin that is out of date gives %v", err)
@@ -42,7 +42,7 @@ func TestAFreezeEndsByItself(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(t.Context())
 	abandoned, err := leader.Freeze(ctx, time.Hour)
-	must(t, err)
+	check(t, err)
 	cancel()
 	proposeMany(t, leader.Shard, "b", 1, 0)
 	if err := abandoned.Read(t.Context(), nil); !errors.Is(err, ErrClosed) {
@@ -50,7 +50,7 @@ func TestAFreezeEndsByItself(t *testing.T) {
 	}
 
 	deposed, err := leader.Freeze(t.Context(), time.Hour)
-	must(t, err)
+	check(t, err)
 	c.isolate(leader)
 	if deposed.Thaw(bounded(t)) == nil {
 		t.Error("a leader that is cut off vouches for its pin")
@@ -62,5 +62,5 @@ func TestAFreezeEndsByItself(t *testing.T) {
 		return nil
 	})
 	<-reading
-	must(t, leader.Close())
+	check(t, leader.Close())
 }

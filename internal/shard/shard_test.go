@@ -21,18 +21,18 @@ func TestRestartKeepsStateAndID(t *testing.T) {
 	if _, err := OpenHost(config); err == nil {
 		t.Error("a second host opened the directory")
 	}
-	must(t, h.Close())
+	check(t, h.Close())
 
 	again, err := OpenHost(config)
-	must(t, err)
+	check(t, err)
 	defer again.Close()
 	s, err = Open(again, 0, &journal{}, Join)
-	must(t, err)
+	check(t, err)
 	if got := names(t, s.DB()); !slices.Equal(got, []string{"small0", "small1", "huge0"}) || again.ID() != h.ID() {
 		t.Errorf("node %s came back as %s with %q", h.ID(), again.ID(), got)
 	}
 	_, err = s.Lead(bounded(t))
-	must(t, err)
+	check(t, err)
 }
 
 func TestLogIsTrimmed(t *testing.T) {
@@ -71,7 +71,7 @@ func TestCloseReleasesEveryCaller(t *testing.T) {
 	h, s := openAlone(t, Config{FS: vfs.NewMem(), Dir: "data"})
 	ctx := bounded(t)
 	lead, err := s.Lead(ctx)
-	must(t, err)
+	check(t, err)
 	var callers sync.WaitGroup
 	for range 20 {
 		callers.Go(func() {
@@ -85,7 +85,7 @@ func TestCloseReleasesEveryCaller(t *testing.T) {
 		})
 	}
 	eventually(t, "some are applied", func() bool { return s.Status().Applied > 100 })
-	must(t, h.Close())
+	check(t, h.Close())
 	callers.Wait()
 	_, proposeErr := s.Propose(ctx, []byte("x"))
 	_, leadErr := s.Lead(ctx)
@@ -101,28 +101,28 @@ func TestMissingFilesAreRefused(t *testing.T) {
 		config := Config{FS: vfs.NewMem(), Dir: "data", Logger: quiet}
 		h, s := openAlone(t, config)
 		proposeMany(t, s, "c", 3, 50)
-		must(t, h.Close())
-		must(t, config.FS.RemoveAll(dir))
+		check(t, h.Close())
+		check(t, config.FS.RemoveAll(dir))
 		h, err := OpenHost(config)
-		must(t, err)
+		check(t, err)
 		if _, err := Open(h, 0, &journal{}, Found); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("without %s: %v", dir, err)
 		}
-		must(t, h.Close())
+		check(t, h.Close())
 	}
 }
 
 func TestTheCatalogueGoesByItsName(t *testing.T) {
 	var log strings.Builder
 	h, err := OpenHost(Config{Dir: t.TempDir(), Logger: slog.New(slog.NewTextHandler(&log, nil))})
-	must(t, err)
+	check(t, err)
 	s, err := Open(h, Catalog, &journal{}, Found)
-	must(t, err)
+	check(t, err)
 	s.logger.Info("hello")
 	if _, err := Open(h, Catalog, &journal{}, Found); err == nil || err.Error() != "the catalogue is already open" {
 		t.Errorf("a second Open gave %v", err)
 	}
-	must(t, h.Close())
+	check(t, h.Close())
 	if !strings.Contains(log.String(), "msg=hello shard=catalog\n") {
 		t.Errorf("the log is %q", &log)
 	}
@@ -137,7 +137,7 @@ func BenchmarkPropose(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				_, err := s.Propose(b.Context(), data)
-				must(b, err)
+				check(b, err)
 			}
 		})
 	}
@@ -150,7 +150,7 @@ func BenchmarkStart(b *testing.B) {
 		b.StartTimer()
 		h, _ := openAlone(b, Config{Dir: dir})
 		b.StopTimer()
-		must(b, h.Close())
+		check(b, h.Close())
 		b.StartTimer()
 	}
 }

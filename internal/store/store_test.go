@@ -11,18 +11,15 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/grainmill/grainmill/internal/testbed"
 )
 
 func config(fs vfs.FS) Config {
 	return Config{FS: fs, Logger: slog.New(slog.DiscardHandler), MemTableBytes: 1 << 20}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testbed.Check
 
 func TestPowerCutWhileTheManifestChanges(t *testing.T) {
 	mem, rng := vfs.NewCrashableMem(), rand.New(rand.NewPCG(1, 0))
@@ -37,33 +34,33 @@ func TestPowerCutWhileTheManifestChanges(t *testing.T) {
 	}))
 	for range 2 {
 		db, err := OpenLog("db", config(fs))
-		must(t, err)
-		must(t, db.Set([]byte("k"), nil, pebble.Sync))
-		must(t, db.Close())
+		check(t, err)
+		check(t, db.Set([]byte("k"), nil, pebble.Sync))
+		check(t, db.Close())
 	}
 	if len(disks) == 0 {
 		t.Fatal("the manifest never changed")
 	}
 	for _, disk := range disks {
 		db, err := OpenLog("db", config(disk))
-		must(t, err)
-		must(t, db.Close())
+		check(t, err)
+		check(t, db.Close())
 	}
 }
 
 func TestEventBlocksAreWrittenOnce(t *testing.T) {
 	var written atomic.Int64
 	db, err := OpenState("db", config(countingFS{vfs.NewMem(), &written}))
-	must(t, err)
+	check(t, err)
 	defer db.Close()
 	const blocks = 500
 	block := make([]byte, 64<<10)
 	for i := range uint64(blocks) {
-		must(t, db.Set(binary.BigEndian.AppendUint64([]byte{'e', byte(i % 3)}, i), block, pebble.NoSync))
-		must(t, db.Set([]byte{'g', byte(i)}, []byte("cell"), pebble.NoSync))
+		check(t, db.Set(binary.BigEndian.AppendUint64([]byte{'e', byte(i % 3)}, i), block, pebble.NoSync))
+		check(t, db.Set([]byte{'g', byte(i)}, []byte("cell"), pebble.NoSync))
 	}
-	must(t, db.Flush())
-	must(t, db.Compact(t.Context(), []byte("a"), []byte("z"), false))
+	check(t, db.Flush())
+	check(t, db.Compact(t.Context(), []byte("a"), []byte("z"), false))
 	if got, size := written.Load(), int64(blocks*len(block)); got < size || got > size*11/10 {
 		t.Errorf("wrote %d bytes for %d", got, size)
 	}

@@ -15,6 +15,14 @@ func Check(t testing.TB, err error) {
 	}
 }
 
+// Must returns a value, and panics if there is an error.
+func Must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
 // Collect returns all the items of a read, which must not fail.
 func Collect[T any](t testing.TB, items iter.Seq2[T, error]) (all []T) {
 	t.Helper()

@@ -17,19 +17,13 @@ import (
 	"github.com/grainmill/grainmill/internal/connector/mapper"
 	"github.com/grainmill/grainmill/internal/connector/service"
 	"github.com/grainmill/grainmill/internal/schema"
+	"github.com/grainmill/grainmill/internal/testbed"
 	"github.com/grainmill/grainmill/internal/value"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 var everything = func() protoreflect.MessageDescriptor {
 	descriptors, _, err := service.Compile("testdata", []string{"everything.proto"})
-	return must(must(service.Load(must(descriptors, err))).FindDescriptorByName("Everything")).(protoreflect.MessageDescriptor)
+	return testbed.Must(testbed.Must(service.Load(testbed.Must(descriptors, err))).FindDescriptorByName("Everything")).(protoreflect.MessageDescriptor)
 }()
 
 func spec(fields string, m app.Mapping) mapper.Spec {
@@ -38,7 +32,7 @@ func spec(fields string, m app.Mapping) mapper.Spec {
 		s.Message = everything
 	}
 	if fields != "" {
-		s.Schema = must(schema.Parse(fields))
+		s.Schema = testbed.Must(schema.Parse(fields))
 	}
 	return s
 }
@@ -60,7 +54,7 @@ func decode(s mapper.Spec, message string) string {
 
 func encode(s mapper.Spec, payload string) string {
 	var b []byte
-	e, err := mapper.Read(s.Schema, must(value.ParseJSON(payload)))
+	e, err := mapper.Read(s.Schema, testbed.Must(value.ParseJSON(payload)))
 	if write, buildErr := mapper.NewEncoder(s); buildErr != nil {
 		err = buildErr
 	} else if err == nil {
@@ -171,7 +165,7 @@ const (
 
 func protobufOf(text string) string {
 	m := dynamicpb.NewMessage(everything)
-	return string(must(proto.MarshalOptions{Deterministic: true}.Marshal(must(m, prototext.Unmarshal([]byte(text), m)))))
+	return string(testbed.Must(proto.MarshalOptions{Deterministic: true}.Marshal(testbed.Must(m, prototext.Unmarshal([]byte(text), m)))))
 }
 
 func TestProtobuf(t *testing.T) {

@@ -11,21 +11,15 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/grainmill/grainmill/internal/connector/service"
+	"github.com/grainmill/grainmill/internal/testbed"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func compile(files map[string]string, t *testing.T, paths ...string) ([]byte, error) {
 	dir, tree := t.TempDir(), fstest.MapFS{}
 	for name, content := range files {
 		tree[name] = &fstest.MapFile{Data: []byte(content)}
 	}
-	descriptors, _, err := service.Compile(must(dir, os.CopyFS(dir, tree)), paths)
+	descriptors, _, err := service.Compile(testbed.Must(dir, os.CopyFS(dir, tree)), paths)
 	return descriptors, err
 }
 
@@ -34,7 +28,7 @@ func TestCompile(t *testing.T) {
 	importing := func(path string) string {
 		return "syntax = 'proto3';\npackage shop;\nimport '" + path + "';\nimport 'google/protobuf/empty.proto';\nservice Till { rpc Ring(Order) returns (google.protobuf.Empty); }\n"
 	}
-	set := string(must(compile(map[string]string{"a.proto": importing("t.proto"), "t.proto": types}, t, "a.proto")))
+	set := string(testbed.Must(compile(map[string]string{"a.proto": importing("t.proto"), "t.proto": types}, t, "a.proto")))
 	for paths, files := range map[string]map[string]string{
 		".":                   {"a.proto": "\uFEFF" + strings.ReplaceAll(importing("t.proto"), "\n", "\r\n"), "t.proto": types, "._a.proto": "\x00"},
 		"p":                   {"p/a.proto": importing("sub/t.proto"), "p/sub/t.proto": types},
@@ -46,7 +40,7 @@ func TestCompile(t *testing.T) {
 		descriptors, err := compile(files, t, strings.Fields(paths)...)
 		if err != nil {
 			t.Errorf("%s: %v", paths, err)
-		} else if path := must(service.Find("grpc://h:1/com.example.Till/Ring", "", must(service.Load(descriptors)))).Path(); path != "/shop.Till/Ring" {
+		} else if path := testbed.Must(service.Find("grpc://h:1/com.example.Till/Ring", "", testbed.Must(service.Load(descriptors)))).Path(); path != "/shop.Till/Ring" {
 			t.Errorf("%s: %s", paths, path)
 		}
 	}
@@ -62,7 +56,7 @@ func takes(b []byte, m proto.Message) (ok bool) {
 
 // The hand-written reader agrees with protobuf's on every message that the latter takes, and so does the writer.
 func FuzzEvent(f *testing.F) {
-	descriptor := must(service.EventFiles().FindDescriptorByName("eventservice.Event")).(protoreflect.MessageDescriptor)
+	descriptor := testbed.Must(service.EventFiles().FindDescriptorByName("eventservice.Event")).(protoreflect.MessageDescriptor)
 	f.Add(service.Event{Payload: "é", Headers: service.Headers{{Name: "a", Value: "1"}, {}, {Name: "a", Value: strings.Repeat("2", 200)}}}.Marshal())
 	f.Add([]byte("\x08\x01\x0a\x01a\x0a\x01b\x12\x00\x1b\x0a\x00\x1c"))
 	f.Fuzz(func(t *testing.T, b []byte) {
