@@ -9,6 +9,7 @@ import (
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/limit"
+	"github.com/grainmill/grainmill/internal/plural"
 	"github.com/grainmill/grainmill/internal/value"
 	"github.com/grainmill/grainmill/internal/wire"
 )
@@ -210,11 +211,11 @@ func (t *Topic) Flush(ctx context.Context) error {
 			for _, b := range t.queue {
 				events += b.events
 			}
-			errs = append(errs, fmt.Errorf("topic %s: %d events are not yet acknowledged: %w", t.name, events, err))
+			errs = append(errs, fmt.Errorf("topic %s: %s not yet acknowledged: %w", t.name, plural.Of(events, "event"), err))
 		}
 	}
 	if t.failed > 0 {
-		errs = append(errs, fmt.Errorf("topic %s: %d events failed: %w", t.name, t.failed, errors.Join(append(t.refused, t.lost)...)))
+		errs = append(errs, fmt.Errorf("topic %s: %s failed: %w", t.name, plural.Of(t.failed, "event"), errors.Join(append(t.refused, t.lost)...)))
 		t.failed, t.refused, t.lost = 0, nil, nil
 	}
 	return errors.Join(errs...)

@@ -3,7 +3,6 @@ package client_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"reflect"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/grainmill/grainmill/client"
+	"github.com/grainmill/grainmill/internal/plural"
 )
 
 func TestAsyncAppendsKeepOrderThroughRestarts(t *testing.T) {
@@ -75,7 +75,7 @@ func TestBadEventsFailAlone(t *testing.T) {
 			})
 		}
 		calls.Wait()
-		if err := topic.Flush(ctx); (err != nil) != (refused > 0) || err != nil && !strings.Contains(err.Error(), fmt.Sprintf(" %d events failed", refused)) {
+		if err := topic.Flush(ctx); (err != nil) != (refused > 0) || err != nil && !strings.Contains(err.Error(), " "+plural.Of(refused, "event")+" failed") {
 			r.Fatalf("Flush gave %v for %d bad events", err, refused)
 		}
 		var got []int64
@@ -141,7 +141,7 @@ func TestIdempotencyKeys(t *testing.T) {
 
 	check(t, topic.AppendAsync(ctx, client.Event{Payload: client.Text("other"), ID: "a"}))
 	check(t, topic.AppendAsync(ctx, client.Event{Payload: client.Text("f")}))
-	wantError(t, topic.Flush(ctx), client.ErrConflict, "1 events failed")
+	wantError(t, topic.Flush(ctx), client.ErrConflict, "1 event failed")
 	if got := texts(t, topic.Read(ctx, client.Oldest())); got != "abcdef" {
 		t.Fatalf("stored %q", got)
 	}

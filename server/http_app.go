@@ -8,6 +8,7 @@ import (
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/fault"
+	"github.com/grainmill/grainmill/internal/plural"
 	"github.com/grainmill/grainmill/internal/show"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
@@ -58,5 +59,5 @@ func (r *request) wait() (any, error) {
 	return withStatus{http.StatusConflict, struct {
 		failure
 		show.Remains
-	}{failure{fmt.Sprintf("%d blocked grains and %d dead letters remain", remains.BlockedCount, remains.DeadCount), "refused"}, remains}}, nil
+	}{failure{fmt.Sprintf("%s and %s remain", plural.Of(remains.BlockedCount, "blocked grain"), plural.Of(remains.DeadCount, "dead letter")), "refused"}, remains}}, nil
 }

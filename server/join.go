@@ -22,6 +22,7 @@ import (
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/peer"
 	"github.com/grainmill/grainmill/internal/pki"
+	"github.com/grainmill/grainmill/internal/plural"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
 
@@ -82,7 +83,7 @@ func (s *Server) join(ctx context.Context, self catalog.Member) (roster peer.Ros
 		var response *pb.JoinResponse
 		err := s.askMember(ctx, addr, func(ctx context.Context, member pb.ClusterClient, status api.Cluster) (err error) {
 			if n := s.config.Shards; n != 0 && n != len(status.Shards) { // once it is a member, the others would miss it
-				return fault.Refused.Errorf("the cluster has %d shards, and that cannot change: leave out --shards", len(status.Shards))
+				return fault.Refused.Errorf("the cluster has %s, and that cannot change: leave out --shards", plural.Of(len(status.Shards), "shard"))
 			}
 			response, err = member.Join(ctx, encodeMember(self))
 			return api.FromStatus(err)

@@ -12,6 +12,7 @@ import (
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/limit"
+	"github.com/grainmill/grainmill/internal/plural"
 	"github.com/grainmill/grainmill/internal/space"
 	pb "github.com/grainmill/grainmill/proto/grainmill/v1"
 )
@@ -41,7 +42,7 @@ func (s *Server) newUpload(ctx context.Context, name string, source, descriptors
 // nextBinary makes Write go to the next plugin.
 func (u *upload) nextBinary() (err error) {
 	if len(u.binaries) == len(u.app.Plugins) {
-		return fault.Invalid.Errorf("the app names %d plugins, and more binaries were sent", len(u.app.Plugins))
+		return fault.Invalid.Errorf("the app names %s, and more binaries were sent", plural.Of(len(u.app.Plugins), "plugin"))
 	}
 	if err := u.closeBinary(); err != nil {
 		return err

@@ -38,7 +38,7 @@ func TestDeployThatWouldStrandAnythingNeedsConsent(t *testing.T) {
 	for name, change := range map[string]struct{ old, new, want, drop string }{
 		"table":     {"  - table_name: plain\n", "", "table plain is gone, and has grains", "plain"},
 		"table key": {"table_name: plain\n", "table_name: plain\n    key_type: long\n", "changes its key_type", "plain"},
-		"topic":     {", {topic_name: out}", "", "topic out is gone, and holds 1 events", "out"},
+		"topic":     {", {topic_name: out}", "", "topic out is gone, and holds 1 event;", "out"},
 		"topic key": {"topic_name: out", "topic_name: out, key_type: long", "changes its key_type", "out"},
 		"queued":    {"- action_name: stuck", "", "has messages queued", "t.stuck"},
 		"dead":      {"- action_name: rejects", "", "has dead letters", "t.rejects"},

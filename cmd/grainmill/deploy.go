@@ -8,6 +8,7 @@ import (
 
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/internal/build"
+	"github.com/grainmill/grainmill/internal/plural"
 )
 
 func deployCommand() *cobra.Command {
@@ -70,7 +71,8 @@ func removeCommand() *cobra.Command {
 		Args:    exactly(1),
 		RunE: withApp(func(ctx context.Context, a remoteApp, _ []string) error {
 			if !yes {
-				return fmt.Errorf("this deletes app %s with its %d topics and %d tables for good; add --yes to do it", a.Name, len(a.Topics), len(a.Tables))
+				return fmt.Errorf("this deletes app %s with its %s and %s for good; add --yes to do it",
+					a.Name, plural.Of(len(a.Topics), "topic"), plural.Of(len(a.Tables), "table"))
 			}
 			return a.client.Remove(ctx, a.Name)
 		}),

@@ -14,6 +14,7 @@ import (
 	"github.com/grainmill/grainmill/internal/build"
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/heap"
+	"github.com/grainmill/grainmill/internal/plural"
 	"github.com/grainmill/grainmill/internal/show"
 	"github.com/grainmill/grainmill/internal/simulate"
 )
@@ -47,7 +48,7 @@ func simulateCommand() *cobra.Command {
 		}
 		due := sort.Search(len(inputs), func(i int) bool { return inputs[i].At > until })
 		if due < len(inputs) {
-			note("%d of %d events come after --until %d, and are left out", len(inputs)-due, len(inputs), until)
+			note("--until %d leaves out %d of %s", until, len(inputs)-due, plural.Of(len(inputs), "event"))
 		}
 		heap.Tune()
 		outcome, err := simulate.Run(cmd.Context(), engine.Deployment{App: bundle.App, Binaries: bundle.Binaries}, inputs[:due], until, os.Stderr)

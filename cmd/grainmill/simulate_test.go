@@ -88,7 +88,7 @@ func TestSimulateChain(t *testing.T) {
 		`{"topic":"Large","at":1100,"time":100,"key":"","expired":false,"payload":{"k":"a"}}`,
 		`{"topic":"Large","at":1200,"time":1200,"key":"","expired":false,"payload":{"k":"fed"}}`,
 		`{"topic":"Sums","at":1300,"time":300,"key":"b","expired":false,"payload":{"k":"b","total":1},"headers":{"by":"me"}}`)
-	if result.Code != 0 || !strings.Contains(result.Stderr, `dead letter: queries.S_to_Sums`) || !strings.Contains(result.Stderr, "1 of 5 events come after") {
+	if result.Code != 0 || !strings.Contains(result.Stderr, `dead letter: queries.S_to_Sums`) || !strings.Contains(result.Stderr, "leaves out 1 of 5 events") {
 		t.Errorf("got %+v", result)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/grainmill/grainmill/client"
 	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/plural"
 	"github.com/grainmill/grainmill/internal/show"
 )
 
@@ -51,7 +52,7 @@ func waitCommand() *cobra.Command {
 
 func noteBlocked(a *app.App, settled client.Settled) {
 	for _, b := range show.RemainsOf(a, settled).Blocked {
-		note("blocked: %s %s in %s, after %d attempts: %q", b.Table, b.Key, b.Action, b.Attempts, b.Error)
+		note("blocked: %s %s in %s, after %s: %q", b.Table, b.Key, b.Action, plural.Of(b.Attempts, "attempt"), b.Error)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/grainmill/grainmill/internal/engine"
 	"github.com/grainmill/grainmill/internal/keys"
 	"github.com/grainmill/grainmill/internal/ledger"
+	"github.com/grainmill/grainmill/internal/plural"
 	"github.com/grainmill/grainmill/internal/upgrade"
 	"github.com/grainmill/grainmill/topic"
 )
@@ -105,9 +106,9 @@ func (m *mender) overtakeGates() {
 // mendCursors brings a shard's cursors within what the senders' outboxes hold.
 func (m *mender) mendCursors(b *pebble.Batch, a *app.App, to int) error {
 	for _, owner := range upgrade.Senders(a) {
-		what := "batches of messages"
+		unit, of := "message batch", ""
 		if i := slices.IndexFunc(a.Subscriptions, func(s *app.Subscription) bool { return s.ID == owner }); i >= 0 {
-			what = "events of subscription " + a.Subscriptions[i].Name
+			unit, of = "event", " of subscription "+a.Subscriptions[i].Name
 		}
 		for from, sender := range m.shards {
 			outbox, name := grain.Outbox(owner, uint32(to)), keys.Pair(owner, uint32(from))
@@ -120,12 +121,12 @@ func (m *mender) mendCursors(b *pebble.Batch, a *app.App, to int) error {
 			case cursor > end.Offset:
 				grain.WriteCursor(b, name, end.Offset)
 				m.note(Repair{Kind: Doubled, App: a.Name, Shard: to, Count: cursor - end.Offset},
-					"shard %d took %d %s that shard %d has no record of sending: they stand without their cause, and take effect twice if it is repeated",
-					to, cursor-end.Offset, what, from)
+					"shard %d took %s%s that shard %d has no record of sending: the effects stand without their cause, and happen twice if it is repeated",
+					to, plural.Of(cursor-end.Offset, unit), of, from)
 			case cursor < first:
 				grain.WriteCursor(b, name, first)
 				m.note(Repair{Kind: Lost, App: a.Name, Shard: to, Count: first - cursor},
-					"shard %d has no record of %d %s that shard %d delivered and no longer holds: their effects are lost", to, first-cursor, what, from)
+					"shard %d has no record of %s%s that shard %d delivered and no longer holds: the effects are lost", to, plural.Of(first-cursor, unit), of, from)
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/grainmill/grainmill/internal/keys"
 	"github.com/grainmill/grainmill/internal/peer"
 	"github.com/grainmill/grainmill/internal/pki"
+	"github.com/grainmill/grainmill/internal/plural"
 	"github.com/grainmill/grainmill/internal/shard"
 	"github.com/grainmill/grainmill/internal/store"
 )
@@ -180,7 +181,7 @@ func (n *Node) run(wait bool) error {
 func (n *Node) introduce() error {
 	return n.Update(n.life, func(s *catalog.State) error {
 		if n.config.Shards != 0 && int(n.config.Shards) != len(s.Shards) {
-			n.end(fmt.Errorf("the cluster has %d shards, and that cannot change: leave out --shards", len(s.Shards)))
+			n.end(fmt.Errorf("the cluster has %s, and that cannot change: leave out --shards", plural.Of(len(s.Shards), "shard")))
 			return n.Err()
 		}
 		m := s.Member(n.self.ID)

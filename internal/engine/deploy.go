@@ -16,6 +16,7 @@ import (
 	"github.com/grainmill/grainmill/internal/cluster"
 	"github.com/grainmill/grainmill/internal/fault"
 	"github.com/grainmill/grainmill/internal/notify"
+	"github.com/grainmill/grainmill/internal/plural"
 	"github.com/grainmill/grainmill/internal/shard"
 	"github.com/grainmill/grainmill/internal/upgrade"
 )
@@ -48,7 +49,7 @@ type deployRequest struct {
 // refused the old version goes on. A version equal to the running one changes nothing.
 func (e *Engine) Deploy(ctx context.Context, d Deployment) (_ *app.App, err error) {
 	if len(d.Binaries) > 0 && len(d.Binaries) != len(d.App.Plugins) {
-		return nil, fault.Invalid.Errorf("the app has %d plugins, and %d binaries came with it", len(d.App.Plugins), len(d.Binaries))
+		return nil, fault.Invalid.Errorf("the app has %s, but the number of binaries is %d", plural.Of(len(d.App.Plugins), "plugin"), len(d.Binaries))
 	}
 	ctx, cancel := notify.Both(ctx, e.life)
 	defer cancel()

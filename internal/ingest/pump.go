@@ -10,6 +10,7 @@ import (
 
 	"github.com/grainmill/grainmill/internal/api"
 	"github.com/grainmill/grainmill/internal/fault"
+	"github.com/grainmill/grainmill/internal/plural"
 )
 
 // grace is how long an interrupted pump waits to learn the outcome of the batch in flight.
@@ -29,12 +30,20 @@ type Stopped struct {
 func (s *Stopped) Unwrap() error { return s.Err }
 
 func (s *Stopped) Error() string {
-	stored := "nothing was stored"
-	if s.Stored > 0 {
-		stored = fmt.Sprintf("the first %d records (through line %d) are stored, and none after them", s.Stored, s.LastLine)
+	first, are := fmt.Sprintf("the first %d records", s.Stored), "are"
+	if s.Stored == 1 {
+		first, are = "the first record", "is"
 	}
-	if s.Unknown > 0 {
-		stored = fmt.Sprintf("the first %d records are stored, the next %d may be, and none after them are", s.Stored, s.Unknown)
+	var stored string
+	switch {
+	case s.Stored == 0 && s.Unknown == 0:
+		stored = "nothing was stored"
+	case s.Stored == 0:
+		stored = fmt.Sprintf("%s at the start may be stored, and no later one is", plural.Of(s.Unknown, "record"))
+	case s.Unknown == 0:
+		stored = fmt.Sprintf("%s (through line %d) %s stored, and no later one is", first, s.LastLine, are)
+	default:
+		stored = fmt.Sprintf("%s %s stored, %d more may be, and no later one is", first, are, s.Unknown)
 	}
 	return s.Err.Error() + "\n" + stored
 }
@@ -65,7 +74,7 @@ func Pump(ctx context.Context, next Source, skip int, store Store) error {
 		}
 		switch {
 		case end == io.EOF && at.Stored < skip: //nolint:errorlint // a failed read may wrap io.EOF
-			return fault.Invalid.Errorf("cannot skip %d records: there are only %d", skip, at.Stored)
+			return fault.Invalid.Errorf("cannot skip %s: the input has only %d", plural.Of(skip, "record"), at.Stored)
 		case end == io.EOF: //nolint:errorlint // as above
 			return nil
 		case end != nil:

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/grainmill/grainmill/internal/plural"
 	"github.com/grainmill/grainmill/internal/schema"
 	"github.com/grainmill/grainmill/internal/value"
 )
@@ -101,13 +102,13 @@ func (r *csvReader) next() (Record, error) {
 }
 
 func (r *csvReader) checkShape(line int, cells, filled []string) error {
-	const mismatch = "the header on line %d has %d columns, but this row has %d; "
+	const mismatch = "the header on line %d has %s, but this row has %d; "
 	switch want := len(r.columns); {
 	case len(filled) > want:
 		return errorAt(line, mismatch+"quote any cell that holds %q, and remove any rows above the true header",
-			r.headerLine, want, len(filled), r.header.separator)
+			r.headerLine, plural.Of(want, "column"), len(filled), r.header.separator)
 	case len(cells) < want:
-		return errorAt(line, mismatch+"complete or remove it", r.headerLine, want, len(cells))
+		return errorAt(line, mismatch+"complete or remove it", r.headerLine, plural.Of(want, "column"), len(cells))
 	case want > 1 && slices.Equal(filled, r.header.names):
 		return errorAt(line, "this row repeats the header; remove it")
 	case isTotal(cells):

@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/grainmill/grainmill/internal/auth"
+	"github.com/grainmill/grainmill/internal/plural"
 )
 
 // The defaults and limits of a Config.
@@ -120,7 +121,7 @@ func (c *Config) complete() error {
 	case c.Nodes < 1 || c.Nodes > maxNodes:
 		return fmt.Errorf("--nodes must be from 1 to %d", maxNodes)
 	case c.Nodes < had:
-		return fmt.Errorf("%s has %d nodes: leave out --nodes, and take one out with `grainmill cluster remove`", c.Dir, had)
+		return fmt.Errorf("%s has %s: leave out --nodes, and take one out with `grainmill cluster remove`", c.Dir, plural.Of(had, "node"))
 	case c.Port < 1 || c.Port > 65533-PortStep*(c.Nodes-1):
 		return fmt.Errorf("--port must be from 1 to %d, as each node's ports are %d above those of the one before", 65533-PortStep*(c.Nodes-1), PortStep)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/grainmill/grainmill/internal/app"
+	"github.com/grainmill/grainmill/internal/plural"
 	"github.com/grainmill/grainmill/table"
 	"github.com/grainmill/grainmill/topic"
 )
@@ -80,7 +81,7 @@ func (p *Plan) checkTopics(events map[uint32]uint64, uses map[uint32]string) {
 		switch {
 		case !p.gone(t.ID):
 		case events[t.ID] > 0:
-			p.needConsent(fmt.Sprintf("topic %s is gone, and holds %d events", t.Name, events[t.ID]), t.Name)
+			p.needConsent(fmt.Sprintf("topic %s is gone, and holds %s", t.Name, plural.Of(events[t.ID], "event")), t.Name)
 		case uses[t.ID] != "":
 			p.needConsent(fmt.Sprintf("topic %s is gone, and has events on their way to it", t.Name), t.Name)
 		}
@@ -90,7 +91,7 @@ func (p *Plan) checkTopics(events map[uint32]uint64, uses map[uint32]string) {
 		switch {
 		case !p.gone(s.ID):
 		case events[s.ID] > 0:
-			p.needConsent(fmt.Sprintf("subscription %s is gone, and has yet to process %d events", s.Name, events[s.ID]), names...)
+			p.needConsent(fmt.Sprintf("subscription %s is gone, and has yet to process %s", s.Name, plural.Of(events[s.ID], "event")), names...)
 		case uses[s.ID] != "":
 			p.needConsent(fmt.Sprintf("subscription %s is gone, and has %s", s.Name, uses[s.ID]), names...)
 		}
@@ -98,7 +99,7 @@ func (p *Plan) checkTopics(events map[uint32]uint64, uses map[uint32]string) {
 	for _, s := range p.New.Subscriptions {
 		if held := events[topicID(p.New, s.Topic)]; held > 0 && s.Start == app.StartUnset && !slices.Contains(IDs(p.Old), s.ID) {
 			p.problems = append(p.problems, fmt.Errorf(
-				"subscription %s is new, and topic %s already holds %d events; give it `start: oldest`, `start: now` or a time", s.Name, s.Topic, held))
+				"subscription %s is new, and topic %s already holds %s; give it `start: oldest`, `start: now` or a time", s.Name, s.Topic, plural.Of(held, "event")))
 		}
 	}
 }
