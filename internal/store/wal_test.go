@@ -51,15 +51,15 @@ func TestSmallWritesSurvivePowerCuts(t *testing.T) {
 	})))
 	c.MemTableBytes = 256 << 10
 	db, err := OpenLog("db", c)
-	must(t, err)
+	check(t, err)
 	for n := range uint64(writes) {
 		key, value := numbered(n)
-		must(t, db.Set(key, value, pebble.Sync))
+		check(t, db.Set(key, value, pebble.Sync))
 		if acked.Add(1) == 100 && !logEndsInZeros(t, mem) {
 			t.Error("no zeros were written ahead")
 		}
 	}
-	must(t, db.Close())
+	check(t, db.Close())
 	if !reused || len(cuts) < 30 {
 		t.Fatalf("%d cuts, and a log was reused: %t", len(cuts), reused)
 	}
@@ -70,10 +70,10 @@ func TestSmallWritesSurvivePowerCuts(t *testing.T) {
 
 func (c cut) check(t *testing.T) {
 	db, err := OpenLog("db", config(c.disk))
-	must(t, err)
+	check(t, err)
 	defer db.Close()
 	it, err := db.NewIter(nil)
-	must(t, err)
+	check(t, err)
 	defer it.Close()
 	it.First()
 	for n := range c.acked {
@@ -86,16 +86,16 @@ func (c cut) check(t *testing.T) {
 
 func logEndsInZeros(t *testing.T, fs vfs.FS) bool {
 	names, err := fs.List("db")
-	must(t, err)
+	check(t, err)
 	for _, name := range names {
 		if !strings.HasSuffix(name, ".log") {
 			continue
 		}
 		f, err := fs.Open(fs.PathJoin("db", name))
-		must(t, err)
+		check(t, err)
 		content, err := io.ReadAll(f)
-		must(t, err)
-		if must(t, f.Close()); bytes.HasSuffix(content, make([]byte, 64<<10)) {
+		check(t, err)
+		if check(t, f.Close()); bytes.HasSuffix(content, make([]byte, 64<<10)) {
 			return true
 		}
 	}
