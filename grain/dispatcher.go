@@ -70,14 +70,15 @@ type Dispatcher struct {
 	db     *pebble.DB
 	tenure uint64
 
-	life      context.Context // ends with the dispatcher
-	ops       chan func()
-	inbox     chan link.Delivery
-	committed chan error
-	done      chan struct{}
-	readers   sync.WaitGroup // goroutines that read the shard
-	err       error
-	stopping  bool
+	life       context.Context // ends with the dispatcher
+	ops        chan func()
+	inbox      chan link.Delivery
+	committed  chan error
+	done       chan struct{}
+	background sync.WaitGroup // goroutines that read the shard
+	reading    chan struct{}
+	err        error
+	stopping   bool
 
 	now   int64     // the app's clock at the start of this round
 	wall  time.Time // real time, for patience that has nothing to do with the app's clock
@@ -118,6 +119,7 @@ func Start(ctx context.Context, c Config) (*Dispatcher, error) {
 	d := &Dispatcher{
 		Config: c, db: c.Shard.DB(), tenure: opened.Index, trimmedUpTo: map[topic.Log]uint64{},
 		ops: make(chan func(), 1024), inbox: make(chan link.Delivery, 16), committed: make(chan error, 1), done: make(chan struct{}),
+		reading: make(chan struct{}, readers),
 	}
 	d.open, d.byReceipt, d.failing = newEpoch(), map[string]*call{}, map[*grain]struct{}{}
 	d.tally.byAction = map[uint32]*actionTally{}
@@ -161,7 +163,7 @@ func (d *Dispatcher) run() {
 		if d.sealed != nil {
 			<-d.committed // the commit reads the shard, which may be closed next
 		}
-		d.readers.Wait()
+		d.background.Wait()
 		timer.Stop()
 		unlisten()
 		d.disconnect()

@@ -172,7 +172,7 @@ func (d *Dispatcher) cut() {
 }
 
 // commit runs beside the dispatcher's goroutine. It reads only what that leaves alone until it returns:
-// the sealed epoch, and its tables' sealed changes and rosters.
+// the sealed epoch, and its tables' sealed changes.
 func (d *Dispatcher) commit(e *epoch, command ledger.Epoch, now int64) error {
 	size := e.size()
 	for log, out := range e.published {
@@ -185,7 +185,7 @@ func (d *Dispatcher) commit(e *epoch, command ledger.Epoch, now int64) error {
 	}
 	command.Writes = sized
 	for _, t := range e.written {
-		t.Write(sized, t.Sealed, t.Roster)
+		t.Write(sized)
 	}
 	defer d.Metrics.Epochs.Since(time.Now())
 	res, err := d.Shard.Propose(context.Background(), command.Command(now))
@@ -196,20 +196,6 @@ func (d *Dispatcher) commit(e *epoch, command ledger.Epoch, now int64) error {
 		return fmt.Errorf("commit epoch %d: %w", command.Sequence, err)
 	}
 	return nil
-}
-
-// renewRoster starts on a new roster if that pays. No commit may be under way, or it would miss that one's grains.
-func (d *Dispatcher) renewRoster(t *tableState) {
-	roster := t.Roster.Outgrow(t.Misses)
-	if roster == nil {
-		return
-	}
-	t.Roster, t.Misses = roster, 0
-	d.readers.Go(func() {
-		if err := roster.Fill(d.life, d.db, t.Table); err != nil { // reads go on without it
-			d.Logger.Error("cannot scan a table", "app", d.App.Name, "table", t.spec.Name, "error", err)
-		}
-	})
 }
 
 func (d *Dispatcher) finishEpoch(err error) {

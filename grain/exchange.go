@@ -10,7 +10,6 @@ import (
 	"github.com/grainmill/grainmill/internal/cell"
 	"github.com/grainmill/grainmill/internal/keyhash"
 	"github.com/grainmill/grainmill/internal/keys"
-	"github.com/grainmill/grainmill/internal/link"
 	"github.com/grainmill/grainmill/internal/wire"
 	"github.com/grainmill/grainmill/topic"
 )
@@ -187,12 +186,4 @@ func (d *Dispatcher) traffic(owner uint32, upTo int64) Traffic {
 		}
 	}
 	return t
-}
-
-// lookUp answers a runner's read of another shard. It runs beside the dispatcher's goroutine.
-func (d *Dispatcher) lookUp(session *link.Session, frame []byte, shard uint32, q wire.Read) {
-	page, err := persist(d.life, func() ([]byte, error) { return d.Peers.Page(d.life, shard, q) })
-	if err == nil {
-		session.Send(append(frame, page...))
-	}
 }

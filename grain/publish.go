@@ -88,7 +88,7 @@ func (p *packed) sortByTime() {
 	}
 	order := make([]radix.Item, len(p.events))
 	for i, e := range p.events {
-		order[i] = radix.Item{Rank: uint64(e.at) ^ 1<<63, Ref: uint32(i)}
+		order[i] = radix.Item{Rank: radix.RankInt(e.at), Ref: uint32(i)}
 	}
 	sorted := packed{bytes: make([]byte, 0, len(p.bytes)), events: make([]extent, 0, len(p.events))}
 	for _, item := range radix.Sort(order) {

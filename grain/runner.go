@@ -26,7 +26,7 @@ func (d *Dispatcher) connect() error {
 		d.runners = append(d.runners, &runner{link: l})
 	}
 	for _, spec := range d.App.Tables {
-		t := &tableState{View: table.View{Table: table.Of(spec), Sealed: new(table.Changes), Open: new(table.Changes)}, spec: spec, wakes: newWakes()}
+		t := &tableState{View: table.Of(spec).View(), spec: spec, wakes: newWakes()}
 		d.tables[t.ID] = t
 		for _, action := range d.App.ActionsOf(spec.Name) {
 			i := slices.IndexFunc(d.runners, func(r *runner) bool { return slices.Contains(r.link.Actions(), action.ID) })
@@ -102,36 +102,4 @@ func (d *Dispatcher) takeSlowActions(r *runner, body *wire.Reader) {
 			d.classify(g)
 		}
 	}
-}
-
-// answerReads sends pages for as many of the reads as fit in a frame; the runner asks again for the rest.
-func (d *Dispatcher) answerReads(r *runner, body *wire.Reader) {
-	frame := wire.AppendUint(wire.NewFrame(wire.FramePages, r.session.ID, 2*len(body.Rest())), body.Uint())
-	pager := table.NewPager(d.db)
-	var err error
-	for body.More() && len(frame) < 4*frameBytes && err == nil {
-		q := body.Read()
-		t := d.tables[q.Table]
-		if t == nil {
-			body.Fail()
-			break
-		}
-		if shard := d.shardOf(q.Key); shard != d.Home { // a lookup, which comes alone
-			go d.lookUp(r.session, frame, shard, q)
-			return
-		}
-		if q.Committed {
-			frame, err = pager.AppendPage(frame, t.Committed(), q)
-		} else {
-			frame, err = pager.AppendPage(frame, &t.View, q)
-		}
-	}
-	if closeErr := pager.Close(); err == nil {
-		err = closeErr
-	}
-	if err != nil {
-		d.fail(err)
-		return
-	}
-	r.session.Send(frame)
 }

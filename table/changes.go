@@ -78,7 +78,7 @@ func (c *Changes) Put(key, name string, v value.Value) int {
 	if e == nil {
 		e = cell.NewEntry(name)
 		d.cells.Add(e)
-		grown += entryBytes + len(name)
+		grown += entryBytes + len(key) + len(name) // Pebble repeats the key for each cell
 	}
 	grown += len(value.Raw(v)) - len(value.Raw(e.Value))
 	e.Value = value.Clone(v)
@@ -92,7 +92,7 @@ func (c *Changes) Clear(key string, span cell.Span) int {
 		d.cells.Remove(e)
 	}
 	d.clears = d.clears.Add(cell.Span{From: strings.Clone(span.From), To: strings.Clone(span.To)})
-	return grown + entryBytes + len(span.From) + len(span.To)
+	return grown + entryBytes + 2*len(key) + len(span.From) + len(span.To)
 }
 
 // overlay applies the changes to the stored cells of a span of a grain.

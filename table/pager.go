@@ -17,17 +17,6 @@ const (
 	pageBytes = 32 << 10
 )
 
-// View is a table as its dispatcher sees it: what Pebble holds, under the changes that it does not hold yet.
-type View struct {
-	Table
-	Sealed, Open *Changes // both nil for the committed state
-	Roster       *Roster  // may be nil
-	Misses       int      // reads from Pebble that found no grain
-}
-
-// Committed returns the view of what has committed.
-func (v *View) Committed() *View { return &View{Table: v.Table, Roster: v.Roster} }
-
 // Pager answers a runner's reads.
 type Pager struct {
 	db    pebble.Reader
@@ -111,7 +100,7 @@ func (p *Pager) head(v *View, key string) (_ string, err error) {
 	}
 	p.key = v.AppendKey(p.key[:0], keys.Grains, key)
 	if !p.heads.SeekPrefixGE(p.key) { // a key is its own prefix, so this is an exact match
-		v.Misses++
+		v.Roster.misses.Add(1)
 		return "", p.heads.Error()
 	}
 	stored, err := p.heads.ValueAndErr()

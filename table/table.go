@@ -13,6 +13,7 @@ import (
 	"github.com/grainmill/grainmill/internal/app"
 	"github.com/grainmill/grainmill/internal/cell"
 	"github.com/grainmill/grainmill/internal/keys"
+	"github.com/grainmill/grainmill/internal/radix"
 )
 
 // Table is a table's grains in one shard.
@@ -56,5 +57,5 @@ func (t Table) SplitKey(stored []byte) (key string, rest []byte) {
 // RankLong returns a number that orders canonical long keys as Pebble does.
 func RankLong(key string) uint64 {
 	n, _ := strconv.ParseInt(key, 10, 64)
-	return uint64(n) ^ 1<<63
+	return radix.RankInt(n)
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/grainmill/grainmill/internal/wire"
 )
 
-// Write stages changes in key order, in which Pebble takes them fastest, and enters their grains in the roster,
-// which may be nil. It may run beside a Pager that reads the same changes.
-func (t Table) Write(b *pebble.Batch, c *Changes, roster *Roster) {
+// Write stages the sealed changes in key order, in which Pebble takes them fastest. It may run beside a Pager.
+func (v *View) Write(b *pebble.Batch) {
+	t, c := v.Table, v.Sealed
 	w := writer{batch: b}
 	var refs [warm.Few]flat.Ref
 	for some := range slices.Chunk(t.sortHeads(&c.heads), len(refs)) {
@@ -43,11 +43,7 @@ func (t Table) Write(b *pebble.Batch, c *Changes, roster *Roster) {
 			w.writeCells(d)
 		}
 	}
-	if roster != nil {
-		for _, key := range c.heads.Keys() {
-			roster.add(key)
-		}
-	}
+	v.Roster.enter(c)
 }
 
 func (t Table) sortHeads(heads *flat.Map) []radix.Item {

@@ -37,7 +37,7 @@ func (l *leader) page(ctx context.Context, to target, q wire.Read) ([]byte, erro
 		for _, spec := range d.App.Tables {
 			if spec.ID == q.Table {
 				pager := table.NewPager(l.DB())
-				page, err := pager.AppendPage(nil, &table.View{Table: table.Of(spec)}, q)
+				page, err := pager.AppendPage(nil, new(table.Of(spec).View()), q)
 				return page, errors.Join(err, pager.Close())
 			}
 		}

@@ -14,6 +14,9 @@ type Item struct {
 	Ref  uint32
 }
 
+// RankInt returns a rank that orders as the numbers do.
+func RankInt(n int64) uint64 { return uint64(n) ^ 1<<63 }
+
 // Comparisons cost less than passes for few items, and for texts that agree for long.
 const (
 	fewItems = 48

@@ -62,8 +62,8 @@ func (r *Runner) inspect(all bool) {
 			continue
 		}
 		if w.slowFor != nil {
-			if now-w.began.Load() >= longStall && !w.slowFor.slow.Load() {
-				r.markSlow(w.slowFor)
+			if now-w.began.Load() >= longStall && !a.slow.Load() {
+				r.markSlow(a)
 			}
 			continue
 		}

@@ -49,6 +49,15 @@ func (r *Runner) readGrains(s *session, jobs []*job) {
 		}
 		return strings.Compare(a.Key, b.Key)
 	})
+	for some := range slices.Chunk(jobs, requestJobs) {
+		r.askFor(s, some)
+	}
+}
+
+// requestJobs lets the server share out the reads, and bounds what is asked for again after a full frame.
+const requestJobs = 256
+
+func (r *Runner) askFor(s *session, jobs []*job) {
 	frame := r.ask(&request{session: s, jobs: jobs}, 24*len(jobs))
 	for _, j := range jobs {
 		frame = wire.AppendRead(frame, wire.Read{Table: j.Table, Key: j.Key, To: cell.All.To})
@@ -67,7 +76,7 @@ func (r *Runner) takePages(body *wire.Reader) {
 	default:
 		for i, j := range q.jobs {
 			if !body.More() { // the server keeps its frames small
-				r.readGrains(q.session, q.jobs[i:])
+				r.askFor(q.session, q.jobs[i:])
 				break
 			}
 			j.own, j.state = state{key: j.Key, head: cell.Head{Wake: cell.Never}, counted: -1}, &j.own

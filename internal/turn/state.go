@@ -185,7 +185,7 @@ func (t *Turn) set(e *cell.Entry, v value.Value) {
 	} else {
 		e.Dirty = true
 		t.dirty = append(t.dirty, e)
-		t.wrote += len(e.Name) + 12
+		t.wrote += len(t.state.key) + len(e.Name) + 12
 	}
 	t.wrote += len(value.Raw(v))
 	t.state.cells.store(e, v)
