@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -25,16 +26,45 @@ func TestTurnPastALimitFailsAlone(t *testing.T) {
 		for g.Key() == "effects" {
 			g.Publish("expiring", "k", large)
 		}
+		for i := 0; len(g.Key()) == limit.Key && i < 20_000; i++ { // each entry is stored under the grain's key
+			g.Map("m").Put(fmt.Sprint(i), handler.Int(1))
+		}
 		if g.Key() == "value" {
 			g.SetValue(handler.Bytes(make([]byte, limit.Value+1)))
 		}
 	})}, engine.Config{})
-	for key, most := range map[string]int{"effects": limit.TurnEffects, "value": limit.Value} {
+	for key, most := range map[string]int{"effects": limit.TurnEffects, "value": limit.Value, strings.Repeat("k", limit.Key): limit.TurnEffects} {
 		_, err := r.Invoke(r.ctx, engine.Call{App: appName, Table: "t", Key: key, Action: "on"})
 		wantText(t, fmt.Sprint(err), fmt.Sprint("the limit is ", most))
 	}
 	r.invoke("t", "fine", "on", none)
 	equal(t, "what is stored", r.keys("t")+r.payloads("expiring"), "fine")
+}
+
+// One stall is forgiven an action that has been running well, so it is not slow when its turn first blocks.
+func TestBriskActionThatBlocksHoldsNobodyUp(t *testing.T) {
+	t.Parallel()
+	const others = 5000
+	release, done := make(chan struct{}), make(chan struct{})
+	var turns atomic.Int64
+	r := newRig(t, oneTable(""), handler.Actions{"on": act(func(g *handler.Grain, _ handler.Message) {
+		if g.Key() == "stuck" {
+			<-release
+		} else if turns.Add(1) == 2*others {
+			close(done)
+		}
+	})}, engine.Config{})
+	many := slices.Repeat([]handler.Value{handler.Text(strings.Repeat("x", 1000))}, others)
+	r.append("in", "other", many...)
+	r.pass(0)
+	r.append("in", "stuck", many...) // more than a window
+	r.append("in", "other", many...)
+	select {
+	case <-done:
+	case <-r.ctx.Done():
+		t.Errorf("only %d turns of the other grain ran", turns.Load())
+	}
+	close(release)
 }
 
 func TestSendsToACrowdOfGrainsWaitOnDisk(t *testing.T) {

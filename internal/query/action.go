@@ -106,6 +106,11 @@ func newAction(a *app.App, spec *app.Action, tree *siddhiql.Query, own map[strin
 
 func (a *action) costs() window.Costs {
 	c := window.Costs{Signal: 64 + 32*len(a.funcs), Byte: 1, Turn: turnShare}
+	for _, f := range a.funcs {
+		if f.Stores {
+			c.Byte++ // its cells repeat the partition's key, which is in the event
+		}
+	}
 	for _, f := range a.Out {
 		if c.Signal += len(f.Name) + 28; f.Type == schema.String || f.Type == schema.Object {
 			c.Byte++ // each such column may repeat the event's text

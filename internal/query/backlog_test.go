@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
+
+	"github.com/grainmill/grainmill/internal/limit"
 )
 
 // A query takes many events of a backlog in one turn, which must not show when one of them fails.
@@ -48,5 +51,22 @@ func TestBadEventInABacklogFailsAlone(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// Each value that an aggregate stores repeats the partition's key, so this flush is more than one turn may write.
+func TestLargeFlushUnderALongKey(t *testing.T) {
+	const events, counts = 1000, 18
+	var columns []string
+	for i := range counts {
+		columns = append(columns, fmt.Sprintf("distinctCount(v + %d) as c%[1]d", i))
+	}
+	b := start(t, appWith("schema: 'k string, v long'",
+		action("q", "k", fmt.Sprintf("from in#window.lengthBatch(%d) select %s insert into out", events, strings.Join(columns, ", ")))))
+	for i := range events {
+		b.append("in", fmt.Sprintf(`{"k":%q,"v":%d}`, strings.Repeat("k", limit.Key), i))
+	}
+	if rows := b.rows("out"); len(rows) != 1 || strings.Count(rows[0].Payload, fmt.Sprint(":", events)) != counts {
+		t.Errorf("the flush gave %d rows: %.300v", len(rows), rows)
 	}
 }

@@ -124,7 +124,7 @@ func (s *Step) TimerSet() bool { return s.vars[varTimer] != never }
 func (s *Step) TimerOverdue() bool { return s.vars[varTimer] <= s.Now() }
 
 func (s *Step) signal(kind Signal, e Event) {
-	s.work += s.costs.Signal + s.costs.Byte*len(e.data) + s.keyCost()
+	s.work += s.costs.Signal + s.costs.Byte*len(e.data)
 	s.output.Signal(kind, e)
 }
 
@@ -157,15 +157,12 @@ func (s *Step) Reset() { s.output.Reset() }
 // the same Now, and nothing else will have touched the partition.
 func (s *Step) Pause() bool {
 	s.paused = s.spent()
-	s.work += s.costs.Signal/2 + s.keyCost()
+	s.work += s.costs.Signal / 2
 	return s.paused
 }
 
 // Resumed reports whether this call continues a step that paused.
 func (s *Step) Resumed() bool { return s.resumed }
-
-// keyCost is for the partition's key, which each row and each stored cell repeats.
-func (s *Step) keyCost() int { return 2 * len(s.turn.Key()) }
 
 func (s *Step) spent() bool { return s.work >= s.costs.Turn }
 
