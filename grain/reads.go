@@ -26,7 +26,7 @@ type read struct {
 func (d *Dispatcher) answerReads(r *runner, body *wire.Reader) {
 	session := r.session
 	frame := wire.AppendUint(wire.NewFrame(wire.FramePages, session.ID, 2*len(body.Rest())), body.Uint())
-	var reads []read
+	reads := make([]read, 0, min(1+len(body.Rest())/12, 256))
 	for body.More() {
 		q := body.Read()
 		t := d.tables[q.Table]

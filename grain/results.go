@@ -55,6 +55,7 @@ func (d *Dispatcher) warmFor(results []wire.Result) {
 	}
 	if warm.Keep(sum); len(keys) > 0 {
 		grains[0].table.Open.Warm(keys)
+		grains[0].table.grains.Guess(someGrains[:0], keys) // for their release
 	}
 }
 
