@@ -12,7 +12,7 @@ import (
 
 func init() {
 	workloads["backup"] = func(b *bench) error {
-		for _, millions := range []int{1, 4} {
+		for _, millions := range []int{1, 10} {
 			if err := b.withApp(benchApp, func(n *node) error { return b.backUpAndRestore(n, millions) }); err != nil {
 				return err
 			}

@@ -28,7 +28,7 @@ func init() {
 				return err
 			}
 			name, _, _ := strings.Cut(window, "(")
-			features = append(features, feature{name: name + " events", size: 50_000, app: path, prepare: feedWindow, check: gaveRows})
+			features = append(features, feature{name: name + " events", size: 50_000, app: path, prepare: feedWindow, check: gaveRows, checked: "every event was taken"})
 		}
 		return b.timeFeatures(features)
 	}

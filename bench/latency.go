@@ -58,6 +58,7 @@ func (b *bench) latency(n *node) error {
 		return err
 	}
 	seconds, _, err := n.timed(func() error { return burst(events) })
+	probes := 0
 	for _, percent := range []float64{10, 70} {
 		var took []time.Duration
 		rate := events / seconds * percent / 100
@@ -67,9 +68,10 @@ func (b *bench) latency(n *node) error {
 		if err != nil {
 			return err
 		}
+		probes += len(took)
 		b.report(fmt.Sprintf("latency at %g%% p50 ms", percent), percentile(took, 50), fmt.Sprintf("p99 %.1f ms; at %.0f events/s", percentile(took, 99), rate))
 	}
-	return nil
+	return errors.Join(n.Wait(b.ctx, "bench"), counted(b, n, l.sent+probes))
 }
 
 // probe adds an event for one grain to each millisecond of the load. The grain's count says which have taken effect.

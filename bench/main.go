@@ -1,5 +1,5 @@
 // Command bench measures Grainmill as users run it: the real binary, with default settings, through the SDK
-// and a plugin. It verifies every result. With -peers it runs Flink, Restate and NATS too, and prints the
+// and a plugin. Each figure says how its result was checked. With -peers it runs Flink, Restate and NATS too, and prints the
 // ratios. Run it from the repository's root:
 //
 //	go run ./bench [-peers] [-runs N] [WORKLOAD...]

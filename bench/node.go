@@ -143,6 +143,7 @@ func cpuSeconds(dir string) float64 {
 
 // timed runs f, and returns how long it took and a note of the processor time that it cost.
 func (n *node) timed(f func() error) (seconds float64, note string, _ error) {
+	atFirst, firstErr := n.usage()
 	dirs := append(n.processes(), "/proc/self")
 	before := make([]float64, len(dirs))
 	for i, dir := range dirs {
@@ -155,5 +156,7 @@ func (n *node) timed(f func() error) (seconds float64, note string, _ error) {
 	for i, dir := range dirs {
 		used[i] = fmt.Sprintf("%.1f", cpuSeconds(dir)-before[i])
 	}
-	return seconds, fmt.Sprintf("%.1f s; CPU s of server/plugin/client %s; verified", seconds, strings.Join(used, "/")), err
+	atLast, lastErr := n.usage()
+	note = fmt.Sprintf("%.1f s; %.0f syncs; CPU s of server/plugin/client %s; verified", seconds, atLast.syncs-atFirst.syncs, strings.Join(used, "/"))
+	return seconds, note, errors.Join(firstErr, err, lastErr)
 }

@@ -52,7 +52,7 @@ func (b *bench) sinks() error {
 		{"http", "type: http, url: 'http://ADDR'", 100_000},
 		{"log", "type: log", 300_000},
 	} {
-		if err := b.atTwoSizes("out: "+c.name+" events", c.events/10, func(events int) (float64, error) { return b.sink(c.name, c.keys, make(tally, events)) }); err != nil {
+		if err := b.atTwoSizes("out: "+c.name+" events", verified, c.events/10, func(events int) (float64, error) { return b.sink(c.name, c.keys, make(tally, events)) }); err != nil {
 			return err
 		}
 	}

@@ -48,7 +48,7 @@ func (b *bench) sources() error {
 		{"http batches", "http", "http://ADDR/", "", 1_000_000, postIn(1000)},
 	} {
 		keys := fmt.Sprintf("sources: [{source_name: s, type: %s, topic_name: t, url: '%s'}]%s", c.kind, c.url, c.more)
-		if err := b.atTwoSizes("in: "+c.name+" events", c.events/10, func(events int) (float64, error) { return b.source(keys, events, c.send) }); err != nil {
+		if err := b.atTwoSizes("in: "+c.name+" events", verified, c.events/10, func(events int) (float64, error) { return b.source(keys, events, c.send) }); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"errors"
@@ -8,8 +9,11 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // These are the interfaces that speak JSON or CSV: the command line and HTTP.
@@ -53,6 +57,18 @@ func appendFile(name, header, format string) func(*bench, *node, int) (func() er
 	}
 }
 
+// watchLines fills the counters, and returns once a watch has printed each.
+func (b *bench) watchLines(n *node, watch io.Reader, keys int) error {
+	filling, seen := make(chan error, 1), map[string]bool{}
+	go func() { filling <- b.fill(n, "events", keys) }()
+	for lines := bufio.NewScanner(watch); len(seen) < keys && lines.Scan(); {
+		if bytes.Contains(lines.Bytes(), []byte(`"value":1`)) {
+			seen[gjson.GetBytes(lines.Bytes(), "key").Str] = true
+		}
+	}
+	return errors.Join(<-filling, wantCount("keys watched", len(seen), keys))
+}
+
 func scanned(b *bench, n *node, size int) error {
 	return b.wantLines(size, "scan", "bench", "counters", "--server", n.addr)
 }
@@ -71,6 +87,14 @@ var commandFeatures = []feature{
 	{name: "read events", size: 50_000, prepare: filled(func(b *bench, n *node, size int) error {
 		return b.wantLines(size, "read", "bench", "events", "--server", n.addr)
 	})},
+	{name: "watch changes", size: 50_000, prepare: func(b *bench, n *node, size int) (func() error, error) {
+		cmd := exec.CommandContext(b.ctx, b.binary, "watch", "bench", "counters", "--server", n.addr)
+		out, err := cmd.StdoutPipe()
+		return func() error {
+			defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }() // a watch has no end
+			return b.watchLines(n, out, size)
+		}, cmp.Or(err, cmd.Start())
+	}},
 	{name: "invoke commands", size: 10, check: counted, prepare: func(b *bench, n *node, size int) (func() error, error) {
 		return repeat(size, func(int) error { return b.wantLines(1, "invoke", "bench", "counters", "k", "add", "--server", n.addr) }), nil
 	}},
@@ -122,6 +146,21 @@ var httpFeatures = []feature{
 			return cmp.Or(err, wantCount("values of 1", bytes.Count(answer, []byte(`"value":1}`)), 1))
 		})()
 	})},
+	{name: "HTTP scanned grains", size: 50_000, prepare: filled(func(_ *bench, n *node, size int) error {
+		found := 0
+		for query := ""; ; {
+			page, err := n.request(http.MethodGet, "/tables/counters/grains"+query, nil)
+			found += bytes.Count(page, []byte(`"value":1}`))
+			next := gjson.GetBytes(page, "next").String()
+			if query = "?from=" + next; err != nil || next == "" {
+				return cmp.Or(err, wantCount("values of 1", found, size))
+			}
+		}
+	})},
+	{name: "HTTP watched changes", size: 50_000, prepare: func(b *bench, n *node, size int) (func() error, error) {
+		response, err := http.Get("http://" + n.httpAddr + "/v1/apps/bench/tables/counters/changes") //nolint:bodyclose // by the timed part
+		return func() error { return errors.Join(b.watchLines(n, response.Body, size), response.Body.Close()) }, err
+	}},
 	{name: "HTTP read events", size: 50_000, prepare: filled(func(_ *bench, n *node, size int) error {
 		answer, err := n.request(http.MethodGet, "/topics/events/events", nil)
 		return cmp.Or(err, wantCount("lines", bytes.Count(answer, []byte("\n")), size))

@@ -13,9 +13,10 @@ import (
 // A feature is timed at a size and at ten times that, each on a fresh server, to show any cost that grows
 // faster than its job.
 type feature struct {
-	name string
-	size int
-	app  string // benchApp if empty
+	name    string
+	size    int
+	app     string // benchApp if empty
+	checked string // how, unless its whole result is verified
 	// prepare does what is not timed, and returns what is.
 	prepare func(b *bench, n *node, size int) (timed func() error, err error)
 	check   func(b *bench, n *node, size int) error // unless the timed part checks its own result
@@ -23,7 +24,7 @@ type feature struct {
 
 func (b *bench) timeFeatures(features []feature) error {
 	for _, f := range features {
-		err := b.atTwoSizes(f.name, f.size, func(size int) (seconds float64, err error) {
+		err := b.atTwoSizes(f.name, cmp.Or(f.checked, verified), f.size, func(size int) (seconds float64, err error) {
 			err = b.withApp(cmp.Or(f.app, benchApp), func(n *node) error {
 				timed, err := f.prepare(b, n, size)
 				if err != nil {
@@ -43,8 +44,10 @@ func (b *bench) timeFeatures(features []feature) error {
 	return nil
 }
 
-// atTwoSizes reports the rate of a run that verifies its result.
-func (b *bench) atTwoSizes(name string, size int, run func(size int) (seconds float64, _ error)) error {
+const verified = "verified"
+
+// atTwoSizes reports the rate of a run, which checks its own result.
+func (b *bench) atTwoSizes(name, checked string, size int, run func(size int) (seconds float64, _ error)) error {
 	var rates []float64
 	for _, size := range []int{size, 10 * size} {
 		seconds, err := run(size)
@@ -53,7 +56,7 @@ func (b *bench) atTwoSizes(name string, size int, run func(size int) (seconds fl
 		}
 		rates = append(rates, float64(size)/seconds)
 	}
-	b.report(name+"/s", rates[1], fmt.Sprintf("for %d; %s for %d; verified", 10*size, formatFigure(rates[0]), size))
+	b.report(name+"/s", rates[1], fmt.Sprintf("for %d; %s for %d; %s", 10*size, formatFigure(rates[0]), size, checked))
 	return nil
 }
 
@@ -77,6 +80,33 @@ var sdkFeatures = []feature{
 			return cmp.Or(err, wantCount("events counted", int(v.Int()), 1))
 		})()
 	})},
+	{name: "SDK single puts and deletes", size: 500, prepare: func(b *bench, n *node, size int) (func() error, error) {
+		table := n.Table("bench", "counters")
+		return repeat(size, func(i int) error {
+			if i%4 == 3 {
+				return table.Delete(b.ctx, fmt.Sprint(i-1))
+			}
+			return table.Put(b.ctx, fmt.Sprint(i), client.Int(2))
+		}), nil
+	}, check: counted},
+	{name: "SDK ranged map entries", size: 50_000, prepare: func(b *bench, n *node, size int) (func() error, error) {
+		table, writes := n.Table("bench", "counters"), make([]client.Write, 1000)
+		err := repeat(size, func(i int) error {
+			if writes[i%len(writes)] = client.MapPut("k", "m", fmt.Sprint(i), client.Int(1)); (i+1)%len(writes) > 0 {
+				return nil
+			}
+			return table.Write(b.ctx, writes...)
+		})()
+		return func() error {
+			sum := 0
+			for entry, err := range table.MapRange(b.ctx, "k", "m", client.Range{}) {
+				if sum += int(entry.Value.Int()); err != nil {
+					return err
+				}
+			}
+			return wantCount("entries", sum, size)
+		}, err
+	}},
 	{name: "SDK scanned grains", size: 50_000, prepare: filled(counted)},
 	{name: "SDK read events", size: 50_000, prepare: filled(func(b *bench, n *node, size int) error {
 		read := 0

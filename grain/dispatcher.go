@@ -76,7 +76,7 @@ type Dispatcher struct {
 	committed  chan error
 	done       chan struct{}
 	background sync.WaitGroup // goroutines that read the shard
-	reading    chan struct{}
+	reading    chan struct{}  // has a token for each that reads pages
 	err        error
 	stopping   bool
 

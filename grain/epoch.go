@@ -198,6 +198,19 @@ func (d *Dispatcher) commit(e *epoch, command ledger.Epoch, now int64) error {
 	return nil
 }
 
+// renewRoster may run only between commits.
+func (d *Dispatcher) renewRoster(t *tableState) {
+	fill := t.Roster.Renew(t.Table)
+	if fill == nil {
+		return
+	}
+	d.background.Go(func() {
+		if err := fill(d.life, d.db); err != nil && d.life.Err() == nil { // reads go on without it
+			d.Logger.Error("cannot scan a table", "app", d.App.Name, "table", t.spec.Name, "error", err)
+		}
+	})
+}
+
 func (d *Dispatcher) finishEpoch(err error) {
 	e := d.sealed
 	if d.sealed = nil; err != nil {

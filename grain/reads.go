@@ -91,19 +91,6 @@ func (d *Dispatcher) sendPages(session *link.Session, frame []byte, reads []read
 	return err
 }
 
-// renewRoster may run only between commits.
-func (d *Dispatcher) renewRoster(t *tableState) {
-	fill := t.Roster.Renew(t.Table)
-	if fill == nil {
-		return
-	}
-	d.background.Go(func() {
-		if err := fill(d.life, d.db); err != nil && d.life.Err() == nil { // reads go on without it
-			d.Logger.Error("cannot scan a table", "app", d.App.Name, "table", t.spec.Name, "error", err)
-		}
-	})
-}
-
 // lookUp answers a runner's read of another shard. It runs beside the dispatcher's goroutine.
 func (d *Dispatcher) lookUp(session *link.Session, frame []byte, shard uint32, q wire.Read) {
 	page, err := persist(d.life, func() ([]byte, error) { return d.Peers.Page(d.life, shard, q) })

@@ -108,6 +108,27 @@ func TestSimulateBacklogChangesNothing(t *testing.T) {
 	}
 }
 
+func TestSimulateAppliesATTLInTheGapsOfItsInput(t *testing.T) {
+	t.Parallel()
+	app := testbed.WriteFile(t, "app.yaml", `
+app_name: gaps
+topics: [{topic_name: in, schema: v long}]
+tables:
+  - table_name: sums
+    ttl: 1m
+    action_handlers:
+      - type: window
+        actions: [{action_name: sum, partition_by: none, query: "from in#window.length(10) select sum(v) as sum insert into out"}]`)
+	const events, hour = 200, 3_600_000
+	var input strings.Builder
+	for i := range events {
+		fmt.Fprintf(&input, `{"topic":"in","time":%d,"payload":{"v":1}}`+"\n", (1+i)*hour)
+	}
+	if out, err := simulateHere(t, app, input.String()); err != nil || strings.Count(out, `{"sum":1}`) != events {
+		t.Errorf("each sum should start afresh: %v\n%.600s", err, out)
+	}
+}
+
 func TestSimulateCustomWindow(t *testing.T) {
 	t.Parallel()
 	result := simulateApart(t, "../../samples/customwindow", `{"topic":"contacts","time":1000,"payload":{"door":"front","state":"open"}}

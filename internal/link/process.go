@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	startLimit = time.Minute // for init hooks
+	startLimit = time.Minute // for a plugin to offer its actions, which it does after its init hooks
 	exitGrace  = time.Second // from closing the link to SIGKILL
 )
 

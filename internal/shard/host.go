@@ -37,8 +37,8 @@ type Config struct {
 	FS     vfs.FS
 	Dir    string
 	Logger *slog.Logger
-	// TrimBytes is how much log a shard applies before it flushes its state and
-	// trims the log. It bounds what a restart replays.
+	// TrimBytes is the most log that a shard applies without flushing its state.
+	// It bounds what a restart replays.
 	TrimBytes int64
 	// CacheBytes sizes the block cache that the shards share.
 	CacheBytes int64
@@ -198,7 +198,7 @@ func (h *Host) prepare(id uint32) (known bool, err error) {
 	return status != nil, fs.RemoveAll(h.incomingDir(id))
 }
 
-// Catalog is the number of the Raft group that holds a cluster's catalogue. Only its names are special.
+// Catalog is the number of the Raft group that holds a cluster's catalogue.
 const Catalog uint32 = math.MaxUint32 - 1
 
 // Name is what a message calls a group.

@@ -43,7 +43,11 @@ func (s *Shard[R]) raftConfig() *raft.Config {
 	c.LocalID = raft.ServerID(s.host.id)
 	c.Logger = newRaftLogger(s.logger)
 	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = timeout, timeout, timeout
-	c.CommitTimeout = timeout / 5 // how late an idle follower applies, and half the idle traffic
+	// This is how late an idle follower applies, and sets the idle traffic beside heartbeats. Only the catalogue is
+	// read from followers.
+	if c.CommitTimeout = timeout * 2 / 3; s.id == Catalog {
+		c.CommitTimeout = timeout / 5
+	}
 	c.SnapshotInterval, c.SnapshotThreshold = 24*time.Hour, math.MaxUint64
 	c.NoSnapshotRestoreOnStart = true
 	c.ShutdownOnRemove = false

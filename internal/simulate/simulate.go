@@ -116,9 +116,10 @@ func preload(ctx context.Context, n *virtual.Node, inputs []Input) error {
 }
 
 // ignoresBacklog reports whether the app gives the same events if the clock does not wait for it. Queries
-// do, as they go by the log's time, but a handler reads the clock and publishes under it.
+// do, as they go by the log's time, but a handler reads the clock and publishes under it, and a ttl counts from it.
 func ignoresBacklog(a *app.App, inputs []Input) bool {
 	return !slices.ContainsFunc(a.Actions, func(x *app.Action) bool { return x.Type == app.TypeGo || x.ErrorTopic != "" }) &&
+		!slices.ContainsFunc(a.Tables, func(t *app.Table) bool { return t.TTL > 0 }) &&
 		!slices.ContainsFunc(inputs, func(in Input) bool { return mayPublish(a, in.Topic) })
 }
 

@@ -116,12 +116,3 @@ const (
 	EffectTook                  // the job's turns so far, the nanoseconds of the last attempt
 	EffectFailure               // whether the last attempt was a rejection
 )
-
-// Message reads one encoded message without decoding it.
-func (r *Reader) Message() string {
-	if len(r.Rest()) < messageHeader || MessageSize(r.Rest()) < messageHeader {
-		r.Fail()
-		return ""
-	}
-	return r.Take(uint64(MessageSize(r.Rest())))
-}

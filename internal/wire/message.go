@@ -140,6 +140,15 @@ func appendOptional(b []byte, m *Message, flags byte) []byte {
 // MessageSize returns the length of the first of some messages.
 func MessageSize(messages string) int { return int(binary.LittleEndian.Uint32(Bytes(messages))) }
 
+// Message reads one encoded message without decoding it.
+func (r *Reader) Message() string {
+	if len(r.Rest()) < messageHeader || MessageSize(r.Rest()) < messageHeader {
+		r.Fail()
+		return ""
+	}
+	return r.Take(uint64(MessageSize(r.Rest())))
+}
+
 // MessageAction returns the action of the first of some messages, or 0 if it names none.
 func MessageAction(messages string) uint32 { return binary.LittleEndian.Uint32(Bytes(messages)[6:]) }
 
