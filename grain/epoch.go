@@ -34,7 +34,7 @@ func (t *Tuning) fill() {
 	t.EpochAge = cmp.Or(t.EpochAge, 400*time.Millisecond)
 	t.WindowBytes = cmp.Or(t.WindowBytes, 1<<20)
 	t.ChunkBytes = cmp.Or(t.ChunkBytes, 16<<10)
-	t.Crowd = cmp.Or(t.Crowd, 2*epochGrains)
+	t.Crowd = cmp.Or(t.Crowd, epochGrains)
 	t.WakePage = cmp.Or(t.WakePage, 16<<10)
 }
 

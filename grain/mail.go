@@ -41,6 +41,7 @@ func (d *Dispatcher) closeMail(shard uint32) {
 		d.squeezed = s2.Encode(d.squeezed[:cap(d.squeezed)], mail)
 		event := wire.AppendEvent(make([]byte, 0, len(d.squeezed)+16), &wire.Event{Time: d.open.cause, HasTime: true, Payload: value.SharedBytes(wire.View(d.squeezed))})
 		d.open.log(Outbox(d.App.ID, shard), wire.View(event), false, 0)
+		d.open.bytes += len(mail) - len(d.squeezed) // an epoch is bounded by the work in it
 		d.open.mail[shard] = mail[:0]
 	}
 }

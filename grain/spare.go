@@ -54,7 +54,7 @@ func warmStarts(buffers [][]byte, n int) {
 }
 
 func (s *spare) keepGrain(g *grain) {
-	if len(s.grains) < 2*epochGrains {
+	if len(s.grains) < epochGrains {
 		*g = grain{}
 		s.grains = append(s.grains, g)
 	}
