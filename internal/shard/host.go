@@ -61,7 +61,7 @@ func (c Config) withDefaults() Config {
 	c.TrimBytes = cmp.Or(c.TrimBytes, 64<<20)
 	c.CacheBytes = cmp.Or(c.CacheBytes, 64<<20)
 	c.MemTableBytes = cmp.Or(c.MemTableBytes, 16<<20)
-	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, 750*time.Millisecond)
+	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, 900*time.Millisecond)
 	return c
 }
 
