@@ -158,7 +158,7 @@ var httpFeatures = []feature{
 		}
 	})},
 	{name: "HTTP watched changes", size: 50_000, prepare: func(b *bench, n *node, size int) (func() error, error) {
-		response, err := http.Get("http://" + n.httpAddr + "/v1/apps/bench/tables/counters/changes") //nolint:bodyclose // by the timed part
+		response, err := http.Get("http://" + n.httpAddr + "/v1/apps/bench/tables/counters/changes")
 		return func() error { return errors.Join(b.watchLines(n, response.Body, size), response.Body.Close()) }, err
 	}},
 	{name: "HTTP read events", size: 50_000, prepare: filled(func(_ *bench, n *node, size int) error {
